@@ -124,7 +124,9 @@ async def run_tool(request: ToolRequest) -> ToolResult:
     inputs = await create_digest(CreateDigest(files))
     if request.digest != EMPTY_DIGEST:
         inputs = await merge_digests(MergeDigests((inputs, request.digest)))
-    argv = (f"{PYTHON}/bin/{TOOL_PYTHON}", "-S", "-s", "-B", "-P", "-m", request.module, REQUEST)
+    # As a script, since `-m` imports more than most tools do.
+    script = f"{TOOL}/{request.module.replace('.', '/')}.py"
+    argv = (f"{PYTHON}/bin/{TOOL_PYTHON}", "-S", "-s", "-B", "-P", script, REQUEST)
     process = Process(
         (*argv, "{pants_concurrency}") if request.threads else argv,
         description=request.description,
