@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import logging
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -12,7 +13,7 @@ from pants.util.frozendict import FrozenDict
 from pants.util.logging import LogLevel
 
 from pants_cuda.compat import collect_rules, concurrently, implicitly, rule
-from pants_cuda.compile import command, messages, nvcc_plan
+from pants_cuda.compile import command, host_split, messages, nvcc_plan
 from pants_cuda.errors import CudaError
 from pants_cuda.model import language_of
 from pants_cuda.sandbox.layout import NVCC, WORK
@@ -68,36 +69,49 @@ class CompiledSource:
 
 
 @dataclass(frozen=True)
+class Code:
+    """Part of what goes into a source's object."""
+
+    files: tuple[FileEntry, ...]
+    messages: tuple[str, ...] = ()
+    ptx: Ptx | None = None
+
+
+def adapted(tool: ToolRequest, module: str, more: dict[str, Any]) -> ToolRequest:
+    """The same steps, run by a tool that does more than run them."""
+    return replace(tool, module=module, request=encode({**json.loads(tool.request), **more}))
+
+
+@dataclass(frozen=True)
 class DeviceRequest:
     """One virtual architecture: its PTX, and the cubins that are made from that."""
 
     source: SourceRequest
-    plan: str  # JSON.
+    plan_json: str
     index: int
     inputs: tuple[FileEntry, ...]
 
+    def plan(self) -> nvcc_plan.Plan:
+        return nvcc_plan.Plan.from_json(json.loads(self.plan_json))
 
-@dataclass(frozen=True)
-class DeviceCode:
-    ptx: Ptx
-    files: tuple[FileEntry, ...]
-    messages: tuple[str, ...]
+    def cicc(self, plan: nvcc_plan.Plan) -> ToolRequest:
+        device = plan.devices[self.index]
+        return steps_request(
+            Steps((tuple(device.argv),)),
+            self.source.describe("Compile", f" for {device.arch}"),
+            files=self.inputs,
+            mounts={NVCC: self.source.mounts[NVCC]},
+            outputs=(device.ptx, device.stub),
+            packed=[device.input],
+            env=plan.env,
+        )
 
 
 @rule
-async def compile_device_code(request: DeviceRequest) -> DeviceCode:
-    source, plan = request.source, nvcc_plan.Plan.from_json(json.loads(request.plan))
-    device, mounts = plan.devices[request.index], {NVCC: source.mounts[NVCC]}
-    cicc = steps_request(
-        Steps((tuple(device.argv),)),
-        source.describe("Compile", f" for {device.arch}"),
-        files=request.inputs,
-        mounts=mounts,
-        outputs=(device.ptx, device.stub),
-        packed=[device.input],
-        env=plan.env,
-    )
-    compiled = await run_tool(cicc, **implicitly())
+async def compile_device_code(request: DeviceRequest) -> Code:
+    source, plan = request.source, request.plan()
+    device = plan.devices[request.index]
+    compiled = await run_tool(request.cicc(plan), **implicitly())
     printed = [source.answer_of(compiled)]
     ptx = compiled.files[device.ptx]
     assemblies = [assembly for assembly in plan.assemblies if assembly.ptx == device.ptx]
@@ -106,7 +120,7 @@ async def compile_device_code(request: DeviceRequest) -> DeviceCode:
             Steps((tuple(assembly.argv),)),
             source.describe("Assemble", f" for {assembly.sm}"),
             files=[moved(ptx, nvcc_plan.PTX)],
-            mounts=mounts,
+            mounts={NVCC: source.mounts[NVCC]},
             outputs=[nvcc_plan.CUBIN],
         )
         for assembly in assemblies
@@ -115,14 +129,41 @@ async def compile_device_code(request: DeviceRequest) -> DeviceCode:
     printed += [source.answer_of(result) for result in assembled]
     cubins = (moved(r.files[nvcc_plan.CUBIN], a.cubin) for a, r in zip(assemblies, assembled))
     stubs = [compiled.files[plan.stub]] if device.stub == plan.stub else []
-    return DeviceCode(
-        Ptx(device.arch, ptx, compiled.milliseconds), (ptx, *stubs, *cubins), tuple(printed)
+    return Code(
+        (ptx, *stubs, *cubins), tuple(printed), Ptx(device.arch, ptx, compiled.milliseconds)
     )
 
 
-def adapted(tool: ToolRequest, module: str, more: dict[str, Any]) -> ToolRequest:
-    """The same steps, run by one of a platform's own tools."""
-    return replace(tool, module=module, request=encode({**json.loads(tool.request), **more}))
+@dataclass(frozen=True)
+class HostRequest:
+    stubs: DeviceRequest  # The architecture whose kernel stubs the host code includes.
+    host_source: FileEntry
+    texts: tuple[tuple[str, str], ...]
+
+
+@rule
+async def compile_host_code(request: HostRequest) -> Code:
+    """Gives no file if the host code can't be compiled before its fatbin is made."""
+    source, plan = request.stubs.source, request.stubs.plan()
+    compiled = await run_tool(request.stubs.cicc(plan), **implicitly())
+    source.answer_of(compiled)
+    output = f"{host_split.ASSEMBLY}.zst"
+    tool = steps_request(
+        host_split.host_steps(plan, request.texts),
+        source.describe("Compile", " for the host"),
+        files=(request.host_source, compiled.files[plan.stub]),
+        mounts=source.mounts,
+        outputs=[output],
+        packed=[plan.front.host_source],
+    )
+    names = {
+        "assembly": host_split.ASSEMBLY,
+        "fatbin": host_split.FATBIN,
+        "poisoned": host_split.ARCH_LIST,
+    }
+    result = await run_tool(adapted(tool, "pants_cuda.compile.host_tool", names), **implicitly())
+    printed = source.answer_of(result)
+    return Code(()) if printed is None else Code((result.files[output],), (printed,))
 
 
 async def _front(request: SourceRequest, steps: Steps) -> ToolResult:
@@ -141,32 +182,10 @@ async def _front(request: SourceRequest, steps: Steps) -> ToolResult:
     return await run_tool(tool, **implicitly())
 
 
-@rule
-async def compile_source(request: SourceRequest) -> CompiledSource:
-    cuda = language_of(request.unit.source) == "cuda"
-    steps = command.nvcc_steps(request.unit) if cuda else command.host_steps(request.unit)
-    files, packed, printed = request.files, [], []
-    devices: tuple[DeviceCode, ...] = ()
-    adapters, finish = request.unit.platform.adapters, None
-    # Plain nvcc can't build for a platform that needs adapters.
-    if cuda and (request.staged or adapters):
-        front = await _front(request, steps)
-        answer = request.answer_of(front)
-        if answer["plan"] is None:
-            logger.info(f"{request.unit.source} goes to plain nvcc: in its plan, {answer['why']}.")
-        else:
-            plan, text = nvcc_plan.Plan.from_json(answer["plan"]), encode(answer["plan"])
-            module_id = front.files[plan.front.module_id]
-            requests = [
-                DeviceRequest(request, text, index, (front.files[f"{d.input}.zst"], module_id))
-                for index, d in enumerate(plan.devices)
-            ]
-            devices = await concurrently(compile_device_code(r, **implicitly()) for r in requests)
-            printed = [*answer["messages"], *(text for d in devices for text in d.messages)]
-            packed, finish = [plan.front.host_source], answer.get("finish")
-            files = (front.files[f"{packed[0]}.zst"], *(file for d in devices for file in d.files))
-            steps = Steps(tuple(map(tuple, plan.finish)), steps.texts)
-    last = steps_request(
+def _last_step(
+    request: SourceRequest, steps: Steps, files: Iterable[Input], packed: Iterable[str] = ()
+) -> ToolRequest:
+    return steps_request(
         steps,
         request.describe("Compile"),
         files=files,
@@ -175,14 +194,62 @@ async def compile_source(request: SourceRequest) -> CompiledSource:
         packed=packed,
         level=LogLevel.INFO,
     )
-    if adapters and finish:
-        last = adapted(last, adapters.finish, finish)
+
+
+async def _stages(
+    request: SourceRequest, steps: Steps, front: ToolResult
+) -> tuple[tuple[Code, ...], ToolRequest]:
+    """Runs all that lies between the first stage and the last, and gives the last."""
+    answer, adapters = front.answer, request.unit.platform.adapters
+    plan, text = nvcc_plan.Plan.from_json(answer["plan"]), encode(answer["plan"])
+    module_id = front.files[plan.front.module_id]
+    host_source = front.files[f"{plan.front.host_source}.zst"]
+    devices = [
+        DeviceRequest(request, text, index, (front.files[f"{device.input}.zst"], module_id))
+        for index, device in enumerate(plan.devices)
+    ]
+    # Adapters check the host code against the fatbin, and debug information holds its size.
+    together = adapters or command.wants_debug_info(request.unit.settings)
+    hosts = [
+        HostRequest(stubs, host_source, steps.texts)
+        for stubs, device in zip(devices, plan.devices)
+        if device.stub == plan.stub and not together and host_split.can_split(plan)
+    ]
+    codes = await concurrently(
+        [
+            *(compile_host_code(host, **implicitly()) for host in hosts),
+            *(compile_device_code(device, **implicitly()) for device in devices),
+        ]
+    )
+    files = [file for code in codes for file in code.files]
+    if hosts and codes[0].files:
+        joining = host_split.joining_steps(plan, steps.texts)
+        return codes, _last_step(request, joining, files, [host_split.ASSEMBLY])
+    finish = Steps(tuple(map(tuple, plan.finish)), steps.texts)
+    last = _last_step(request, finish, (host_source, *files), [plan.front.host_source])
+    return codes, adapted(last, adapters.finish, answer["finish"]) if adapters else last
+
+
+@rule
+async def compile_source(request: SourceRequest) -> CompiledSource:
+    cuda = language_of(request.unit.source) == "cuda"
+    steps = command.nvcc_steps(request.unit) if cuda else command.host_steps(request.unit)
+    codes: tuple[Code, ...] = ()
+    last, printed = _last_step(request, steps, request.files), []
+    # Plain nvcc can't build for a platform that needs adapters.
+    if cuda and (request.staged or request.unit.platform.adapters):
+        front = await _front(request, steps)
+        answer = request.answer_of(front)
+        if answer["plan"] is None:
+            logger.info(f"{request.unit.source} goes to plain nvcc: in its plan, {answer['why']}.")
+        else:
+            codes, last = await _stages(request, steps, front)
+            printed = [*answer["messages"], *(text for code in codes for text in code.messages)]
     result = await run_tool(last, **implicitly())
     if warnings := messages.tidy([*printed, request.answer_of(result)]):
         logger.warning(f"{request.describe('Compiling')}:\n{warnings}")
-    return CompiledSource(
-        request.unit.source, result.files[command.OBJECT], tuple(device.ptx for device in devices)
-    )
+    ptx = tuple(code.ptx for code in codes if code.ptx)
+    return CompiledSource(request.unit.source, result.files[command.OBJECT], ptx)
 
 
 def rules() -> Any:
