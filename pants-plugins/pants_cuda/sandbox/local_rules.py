@@ -15,6 +15,7 @@ from pants.util.logging import LogLevel
 from pants_cuda.compat import collect_rules, create_digest, execute_locally, implicitly, rule
 from pants_cuda.errors import CudaError, blaming
 from pants_cuda.sandbox.closure import tool_files
+from pants_cuda.sandbox.heap import release_startup_memory
 from pants_cuda.sandbox.layout import DOWNLOADS, GATE, REQUEST, TOOL
 from pants_cuda.sizes import parse_size
 from pants_cuda.subsystem import CudaSubsystem
@@ -94,6 +95,7 @@ class MemoryBudget:
 
 @rule
 async def set_memory_budget(request: MemoryBudgetRequest, cuda: CudaSubsystem) -> MemoryBudget:
+    release_startup_memory()
     with blaming("[cuda].memory_budget"):
         budget = cuda.memory_budget and parse_size(cuda.memory_budget)
     with blaming("[cuda].compile_memory"):
