@@ -58,11 +58,11 @@ def test_machine_code_is_reused_where_the_ptx_is_the_same(project):
 
     host_only = kernel("a", salt).replace("first", "second")
     edited = build(host_only)
-    assert edited.ran("Compile") and not edited.ran("Assemble")
+    assert edited.ran("Compile src/reuse/a.cu for the host") and not edited.ran("Assemble")
 
     wider = build(host_only, archs="80-real;86-real;90-real")
     assert wider.ran("Assemble") == ["Assemble src/reuse/a.cu for sm_86 (CUDA 13.1)"]
-    assert [name for name in wider.ran("Compile") if "compute_" in name] == [
+    assert [name for name in wider.ran("Compile") if " for " in name] == [
         "Compile src/reuse/a.cu for compute_86 (CUDA 13.1)"
     ]
 

@@ -6,7 +6,7 @@ from pants_cuda.binaries import fatbin
 from pants_cuda.binaries.elf import Elf
 from pants_cuda.binaries.image import Image
 from pants_cuda.toolchain.lock import shipped_versions
-from support.packages import members
+from support.packages import KERNEL, members, sidecar_package
 
 TOOLCHAINS = [f"cu{''.join(version.split('.')[:2])}" for version in shipped_versions()]
 LIST = "__CUDA_ARCH_LIST__"
@@ -89,6 +89,25 @@ def test_with_line_info_only_the_time_stamps_of_plain_nvcc_differ(builds, toolch
         return list(sections), code
 
     assert contents(builds[0]) == contents(builds[1])
+
+
+@pytest.mark.parametrize(
+    ("name", "library", "wheel"),
+    [
+        ("arm", {}, {"platforms": ["manylinux_2_28_aarch64"]}),
+        ("debug", {"host_flags": ["-g"]}, {}),
+        ("hidden_debug", {"nvcc_flags": ["-Xcompiler=-g"]}, {}),
+        ("assembler", {"host_flags": ["-Wa,--noexecstack", "-ffunction-sections", "-Werror"]}, {}),
+        ("macros", {"host_flags": ["-imacros", "src/macros/seven.h"]}, {}),
+        ("lto", {"host_flags": ["-flto", "-ffat-lto-objects"], "link_flags": ["-fno-lto"]}, {}),
+    ],
+)
+def test_host_code_is_the_same_bytes_whatever_its_flags(project, name, library, wheel):
+    sources = {"a.cu": KERNEL, "seven.h": "#define SEVEN 7\n"}
+    project.write(sidecar_package(name, sources, library=library, wheel=wheel))
+    staged = project.package(f"src/{name}:wheel").wheel.read_bytes()
+    plain = project.run("--no-cuda-staged", "package", f"src/{name}:wheel").wheel.read_bytes()
+    assert staged == plain
 
 
 def test_a_plan_that_is_not_recognised_goes_to_plain_nvcc(project):

@@ -68,6 +68,11 @@ def forced_includes(settings: Settings) -> list[str]:
     return take_option((*settings.host_flags, *settings.nvcc_flags), _INCLUDE_FILE)[0]
 
 
+def imports_macros(settings: Settings) -> bool:
+    """gcc then reads those headers again when it compiles a CUDA source's host code."""
+    return bool(take_option(settings.host_flags, ("-imacros",))[0])
+
+
 def wants_debug_info(settings: Settings) -> bool:
     flags = (*settings.host_flags, *settings.nvcc_flags)
     return any(re.fullmatch(r"-g(\d|gdb\d?|dwarf.*)?|-G|--(device-)?debug", f) for f in flags)

@@ -208,8 +208,9 @@ async def _stages(
         DeviceRequest(request, text, index, (front.files[f"{device.input}.zst"], module_id))
         for index, device in enumerate(plan.devices)
     ]
+    headers = request.files if command.imports_macros(request.unit.settings) else ()
     # Adapters check the host code against the fatbin, and debug information holds its size.
-    together = adapters or command.wants_debug_info(request.unit.settings)
+    together = adapters or headers or command.wants_debug_info(request.unit.settings)
     hosts = [
         HostRequest(stubs, host_source, steps.texts)
         for stubs, device in zip(devices, plan.devices)
@@ -226,7 +227,7 @@ async def _stages(
         joining = host_split.joining_steps(plan, steps.texts)
         return codes, _last_step(request, joining, files, [host_split.ASSEMBLY])
     finish = Steps(tuple(map(tuple, plan.finish)), steps.texts)
-    last = _last_step(request, finish, (host_source, *files), [plan.front.host_source])
+    last = _last_step(request, finish, (host_source, *headers, *files), [plan.front.host_source])
     return codes, adapted(last, adapters.finish, answer["finish"]) if adapters else last
 
 

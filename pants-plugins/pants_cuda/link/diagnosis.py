@@ -35,6 +35,8 @@ def advice(output: str) -> str:
             " build fewer SMs (`archs`, `only_archs`), or split it into several"
             " cuda_shared_library targets."
         )
+    if "cannot execute 'lto1'" in output:
+        return "This gcc has no link-time optimiser. Remove -flto from `host_flags`."
     symbols = undefined_symbols(output)
     if libs := sorted({lib for symbol in symbols if (lib := lib_providing(symbol))}):
         listed = ", ".join(f'"{lib}"' for lib in libs)
