@@ -16,7 +16,7 @@ from pants_cuda.link import runtime_rules
 from pants_cuda.programs import rules as program_rules
 from pants_cuda.programs import testing_rules
 from pants_cuda.programs.target_types import CudaBinary, CudaTest
-from pants_cuda.sandbox import local_rules
+from pants_cuda.sandbox import local_rules, remote_rules
 from pants_cuda.sandbox import rules as sandbox_rules
 from pants_cuda.testing import fields as testing_fields
 from pants_cuda.testing import rules as pytest_rules
@@ -29,6 +29,7 @@ from pants_cuda.wheel import rules as wheel_rules
 _RULE_MODULES = (
     python,
     local_rules,
+    remote_rules,
     sandbox_rules,
     graph_rules,
     fetch_rules,

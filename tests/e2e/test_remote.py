@@ -6,7 +6,7 @@ import threading
 import pytest
 
 from support.cache_server import cache_server, remote_worker
-from support.packages import sidecar_package
+from support.packages import members, sidecar_package
 from support.project import new_project, nonce
 
 FIRST_STEP = "Preprocess src/far/k.cu (CUDA 13.1)"
@@ -45,20 +45,6 @@ def filled(server, tmp_path_factory):
     return salt, run
 
 
-def test_a_new_checkout_with_empty_caches_compiles_and_downloads_nothing(server, filled, tmp_path):
-    salt, first = filled
-    empty = (f"--local-store-dir={tmp_path}/store", f"--named-caches-dir={tmp_path}/named")
-    run = build(tmp_path / "other place", salt, *server.options, *empty, "--stats-log")
-    assert run.wheel.read_bytes() == first.wheel.read_bytes()
-    assert run.processes == ["Set the memory budget of compilers"]
-    assert (
-        counter(run, "remote_cache_requests_cached") == counter(run, "remote_cache_requests") > 10
-    )
-    assert counter(run, "remote_cache_read_errors") == 0
-    stored = sum(file.stat().st_blocks * 512 for file in (tmp_path / "store").rglob("*"))
-    assert stored < 30e6
-
-
 def test_remote_execution_on_a_bare_worker_gives_the_same_bytes(server, filled, tmp_path):
     salt, first = filled
     with remote_worker(server) as worker:
@@ -70,10 +56,39 @@ def test_remote_execution_on_a_bare_worker_gives_the_same_bytes(server, filled, 
     assert run.wheel.read_bytes() == first.wheel.read_bytes()
 
 
-def test_a_server_that_dies_mid_build_still_ends_in_the_right_wheel(server, filled, tmp_path):
-    """The last test of the module, since it ends the server."""
-    salt, _ = filled
-    sandboxes = tmp_path / "sandboxes"
+@pytest.fixture(scope="module")
+def new_checkout(server, filled, tmp_path_factory):
+    """Another place, with empty caches. Its pantsd stays up, and so remembers the hits."""
+    home = tmp_path_factory.mktemp("second")
+    empty = (f"--local-store-dir={home}/store", f"--named-caches-dir={home}/named")
+    with new_project(home / "other place") as project:
+        project.write(package(filled[0]))
+
+        def build_here():
+            return project.run(*server.options, *empty, "package", "src/far:wheel")
+
+        yield project, build_here, build_here(), home / "store"
+
+
+def test_a_new_checkout_with_empty_caches_compiles_and_downloads_nothing(filled, new_checkout):
+    _, _, run, store = new_checkout
+    assert run.wheel.read_bytes() == filled[1].wheel.read_bytes()
+    assert run.processes == [
+        "Set the memory budget of compilers",
+        "Download the files of src/far:wheel",
+    ]
+    assert (
+        counter(run, "remote_cache_requests_cached") == counter(run, "remote_cache_requests") > 10
+    )
+    assert counter(run, "remote_cache_read_errors") == 0
+    assert sum(file.stat().st_blocks * 512 for file in store.rglob("*")) < 30e6
+
+
+@pytest.fixture(scope="module")
+def interrupted(server, filled, new_checkout, tmp_path_factory):
+    """Stops the server while a new source compiles. The hits' files are then on no machine."""
+    home = tmp_path_factory.mktemp("third")
+    sandboxes = home / "sandboxes"
     sandboxes.mkdir()
     done = threading.Event()
 
@@ -85,16 +100,37 @@ def test_a_server_that_dies_mid_build_still_ends_in_the_right_wheel(server, fill
 
     watcher = threading.Thread(target=stop_at_the_first_compile)
     slow = f'#include <regex>\nstd::regex extra("{nonce()}");\n'
-    with new_project(tmp_path / "project") as project:
-        project.write({**package(salt), "src/far/extra.cpp": slow})
+    with new_project(home / "project") as project:
+        project.write({**package(filled[0]), "src/far/extra.cpp": slow})
         watcher.start()
-        flags = ("--no-local-cache", f"--local-execution-root-dir={sandboxes}")
+        flags = (f"--local-store-dir={home}/store", f"--local-execution-root-dir={sandboxes}")
         try:
             run = project.run("--no-pantsd", *server.options, *flags, "package", "src/far:wheel")
         finally:
             done.set()
             watcher.join()
-        wheel = run.wheel.read_bytes()
-        assert counter(run, "remote_cache_requests_cached") > 0
-        assert counter(run, "remote_cache_read_errors") > 0
-        assert wheel == project.run("--no-pantsd", "package", "src/far:wheel").wheel.read_bytes()
+        yield project, run
+
+
+# From here on there is no server.
+
+
+def test_a_server_that_dies_mid_build_still_ends_in_the_right_wheel(interrupted):
+    project, run = interrupted
+    wheel = run.wheel.read_bytes()
+    assert counter(run, "remote_cache_requests_cached") > 0
+    assert counter(run, "remote_cache_read_errors") > 0
+    assert FIRST_STEP in run.compilers
+    assert run.compilers.count("Compile src/far/extra.cpp (CUDA 13.1)") == 1
+    assert wheel == project.run("--no-pantsd", "package", "src/far:wheel").wheel.read_bytes()
+
+
+def test_what_only_a_dead_server_had_is_made_again_from_the_toolchain_on(new_checkout, interrupted):
+    project, build_here, before, _ = new_checkout
+    library = members(before.wheel)["far/libfar.so"]
+    project.write({"src/far/__init__.py": "EDITED = True\n"})
+    run = build_here()
+    assert run.ran("Fetch nvcc") and FIRST_STEP in run.compilers
+    assert members(run.wheel)["far/libfar.so"] == library
+    assert members(run.wheel)["far/__init__.py"] == b"EDITED = True\n"
+    assert build_here().compilers == []

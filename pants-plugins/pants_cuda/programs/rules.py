@@ -36,6 +36,7 @@ from pants_cuda.model import Leg, Node
 from pants_cuda.planning import plan_leg
 from pants_cuda.platforms import PLATFORMS
 from pants_cuda.programs.target_types import ProgramPlatformField
+from pants_cuda.sandbox.remote_rules import DownloadRequest, download
 from pants_cuda.sandbox.rules import moved
 from pants_cuda.toolchain.rules import ToolchainsRequest, resolve_toolchains
 
@@ -106,7 +107,9 @@ async def build_program(request: ProgramRequest) -> Program:
     )
     folder = posixpath.dirname(path)
     placed = {file.path: moved(file, posixpath.join(folder, file.path)) for file in files}
-    return Program(path, await create_digest(CreateDigest(placed.values())))
+    digest = await create_digest(CreateDigest(placed.values()))
+    await download(DownloadRequest(digest, str(address)), **implicitly())
+    return Program(path, digest)
 
 
 @dataclass(frozen=True)

@@ -16,6 +16,7 @@ from pants.engine.fs import (
     MergeDigests,
 )
 from pants.engine.process import Process
+from pants.option.global_options import GlobalOptions
 from pants.util.frozendict import FrozenDict
 from pants.util.logging import LogLevel
 
@@ -32,6 +33,8 @@ from pants_cuda.errors import CudaError
 from pants_cuda.sandbox.closure import tool_files
 from pants_cuda.sandbox.layout import PYTHON, PYTHON_PACKAGES, REQUEST, TOOL
 from pants_cuda.sandbox.local_rules import GATE_CACHE, Reply, encode, refusal_of
+from pants_cuda.sandbox.origin_rules import uses_remote
+from pants_cuda.sandbox.remote_rules import execute_with_remote
 from pants_cuda.sandbox.steps import Steps
 from pants_cuda.subsystem import CudaSubsystem
 from pants_cuda.toolchain.fetch_rules import fetch_part, tool_part_request
@@ -102,17 +105,20 @@ class ToolRuntimeRequest:
 class ToolRuntime:
     mounts: FrozenDict[str, Digest]
     cache_wait_millis: int
+    remote: bool
 
 
 @rule
-async def tool_runtime(request: ToolRuntimeRequest, cuda: CudaSubsystem) -> ToolRuntime:
+async def tool_runtime(
+    request: ToolRuntimeRequest, cuda: CudaSubsystem, options: GlobalOptions
+) -> ToolRuntime:
     code = [FileContent(path, text) for path, text in tool_files(request.module).items()]
     python = await fetch_part(tool_part_request("python"), **implicitly())
     mounts = {PYTHON: python.digest, TOOL: await create_digest(CreateDigest(code))}
     if request.packages:
         packages = await fetch_part(tool_part_request("python-packages"), **implicitly())
         mounts[PYTHON_PACKAGES] = packages.digest
-    return ToolRuntime(FrozenDict(mounts), cuda.remote_cache_wait_millis)
+    return ToolRuntime(FrozenDict(mounts), cuda.remote_cache_wait_millis, uses_remote(options))
 
 
 @rule
@@ -140,7 +146,10 @@ async def run_tool(request: ToolRequest) -> ToolResult:
         concurrency_available=request.threads,
         remote_cache_speculation_delay_millis=runtime.cache_wait_millis,
     )
-    result = await execute_process(process, **implicitly())
+    if runtime.remote:
+        result = await execute_with_remote(process)
+    else:
+        result = await execute_process(process, **implicitly())
     entries = await get_digest_entries(result.output_digest)
     return ToolResult(
         result.stdout,

@@ -27,11 +27,14 @@ from pants_cuda.errors import CudaError
 from pants_cuda.model import Installed, Toolchain
 from pants_cuda.sandbox.layout import DOWNLOADS
 from pants_cuda.sandbox.local_rules import DOWNLOAD_CACHE, LocalToolRequest, encode, run_local_tool
+from pants_cuda.sandbox.origin_rules import note_origin, uses_remote
 from pants_cuda.subsystem import CudaSubsystem
 from pants_cuda.toolchain.lock import Lock, Part
 from pants_cuda.toolchain.recipes import recipe, tool_part
 
 _NOT_STAGED = 75
+# More than two, since another run of Pants may take what this one staged.
+_ATTEMPTS = 4
 # The first move is within one file system, so an interruption leaves no part of a staged folder.
 _TAKE = f"""\
 taken=$(mktemp -d {DOWNLOADS}/taken.XXXXXX) || exit
@@ -89,6 +92,7 @@ class StageRequest:
     module: str
     request: str
     description: str
+    round: int = 0  # A later round looks at the caches again.
 
 
 @dataclass(frozen=True)
@@ -97,12 +101,12 @@ class Staged:
 
 
 @rule
-async def stage(request: StageRequest) -> Staged:
+async def stage(request: StageRequest, options: GlobalOptions) -> Staged:
     key = hashlib.sha256(f"{request.module} {request.request}".encode()).hexdigest()
     destination = f"{DOWNLOADS}/staged/{key[:32]}"
-    # Another run of Pants may take what this one staged, hence more than two rounds.
-    for attempt in range(4):
-        if attempt:
+    first = request.round * _ATTEMPTS
+    for attempt in range(first, first + _ATTEMPTS):
+        if attempt > first:
             network = await network_settings(NetworkRequest(), **implicitly())
             job = {**json.loads(request.request), "destination": destination, "round": attempt}
             tool = network.tool(request.module, job, request.description)
@@ -116,11 +120,13 @@ async def stage(request: StageRequest) -> Staged:
             env={"PATH": "/usr/bin:/bin"},
             append_only_caches=DOWNLOAD_CACHE,
             output_directories=["part"],
-            # Not in the cache key, but it makes each round a new process to the engine.
+            # Not in the cache key, but it makes each attempt a new process to the engine.
             remote_cache_speculation_delay_millis=_CACHE_WAIT_MILLIS + attempt,
         )
         result = await execute_locally(take)
         if result.exit_code == 0:
+            if uses_remote(options):
+                await note_origin(request, result)
             return Staged(await remove_prefix(RemovePrefix(result.output_digest, "part")))
         if result.exit_code != _NOT_STAGED:
             break

@@ -39,6 +39,7 @@ from pants_cuda.link.rules import Natives, NativesRequest, build_natives
 from pants_cuda.model import Binary
 from pants_cuda.sandbox.layout import WORK
 from pants_cuda.sandbox.local_rules import encode
+from pants_cuda.sandbox.remote_rules import DownloadRequest, download
 from pants_cuda.sandbox.rules import ToolRequest, moved, run_tool
 from pants_cuda.wheel.plan_rules import (
     ProjectRequest,
@@ -194,8 +195,10 @@ async def package_wheels(field_set: CudaWheelFieldSet) -> BuiltPackage:
     wheels = await concurrently(build_wheel(request, **implicitly()) for request in requests)
     folder = field_set.output_path.value or ""
     files = [moved(wheel.file, posixpath.join(folder, wheel.file.path)) for wheel in wheels]
+    digest = await create_digest(CreateDigest(files))
+    await download(DownloadRequest(digest, str(target.address)), **implicitly())
     return BuiltPackage(
-        await create_digest(CreateDigest(files)),
+        digest,
         tuple(
             BuiltPackageArtifact(file.path, (f"  {wheel.summary}",))
             for file, wheel in zip(files, wheels)
