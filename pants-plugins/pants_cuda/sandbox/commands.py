@@ -14,8 +14,6 @@ _ENVIRONMENT = {
     # gcc records $PWD in debug information, if it names the working folder.
     "PWD": "/proc/self/cwd",
     "SOURCE_DATE_EPOCH": "315532800",
-    # A heap in huge pages spares ptxas most of its page faults. A glibc before 2.35 ignores that.
-    "GLIBC_TUNABLES": "glibc.malloc.hugetlb=1:glibc.malloc.top_pad=8388608",
 }
 _SIGKILL = 9
 _OUT_OF_MEMORY = (
