@@ -18,6 +18,8 @@ EIGHT_SMS = "75-real;80-real;86-real;87-real;89-real;90-real;100-real;120-real"
 # Five Pythons, the edits and the new checkout take some twenty builds, so they have fewer SMs.
 FEW_SMS = "80-real;90-real"
 PYTHONS = ("3.10", "3.11", "3.12", "3.13", "3.14")
+# Close races are run several times. Each round of the edits adds another SM, once the newest.
+ADDED_SMS = ("86", "120", "89")
 
 
 @dataclass(frozen=True)
@@ -45,6 +47,8 @@ class Bench:
         self.many_sms = "80-real;86-real" if smoke else EIGHT_SMS
         self.few_sms = "80-real" if smoke else FEW_SMS
         self.pythons = PYTHONS[:2] if smoke else PYTHONS
+        self.added_sms = ADDED_SMS[:1] if smoke else ADDED_SMS
+        self.rounds = len(self.added_sms)
         self.programs = install_programs()
         self._peers = 0
 
@@ -88,8 +92,8 @@ class Bench:
         return Cold(subject, ours, cmake.build(subject), cmake.library(subject))
 
     @cached_property
-    def cold(self) -> Cold:
-        return self.race(self.workload("cold", self.many_sms))
+    def cold(self) -> list[Cold]:
+        return [self.race(self.workload(f"cold{n}", self.many_sms)) for n in range(self.rounds)]
 
     @cached_property
     def warm(self) -> Warm:

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 
 @dataclass(frozen=True)
@@ -21,14 +21,29 @@ def ahead(seconds: float, peers: Mapping[str, float]) -> bool:
     return all(seconds < theirs for theirs in peers.values())
 
 
+def ratio(row: Row) -> float:
+    return row.seconds / min(row.peers.values())
+
+
+def middle(rounds: Sequence[Row]) -> Row:
+    """The round with the median ratio. Within one, the tools meet the machine in the same state."""
+    row = sorted(rounds, key=ratio)[len(rounds) // 2]
+    ratios = ", ".join(f"{ratio(each):.2f}" for each in rounds)
+    return replace(
+        row,
+        note=f"{row.note}; our time over the fastest peer's, by round: {ratios}",
+        figures={**row.figures, **{f"round_{n + 1}": ratio(r) for n, r in enumerate(rounds)}},
+    )
+
+
 def grows_within(small: float, large: float, limit: float) -> bool:
     """A cost that was too small to measure leaves no room to grow."""
     return large <= limit * max(small, 0.0)
 
 
 def _against(ours: float, name: str, theirs: float) -> str:
-    ratio = f"{theirs / ours:.2f}x faster" if ours < theirs else f"{ours / theirs:.2f}x as long"
-    return f"{name}: {theirs:.1f} s (we: {ratio})"
+    we = f"{theirs / ours:.2f}x faster" if ours < theirs else f"{ours / theirs:.2f}x as long"
+    return f"{name}: {theirs:.1f} s (we: {we})"
 
 
 def markdown(rows: Iterable[Row]) -> str:

@@ -8,30 +8,34 @@ import re
 import shutil
 import statistics
 import zipfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
 import subjects
-from bench import Bench
+from bench import Bench, Cold
 from measure import library_in, machine_code, watching
 from ours import remote_cache
 from peers import CCACHE, PLAIN, SCCACHE
-from results import Row, ahead, grows_within
+from results import Row, ahead, grows_within, middle
+from subjects import Subject
 
 
 def _sms(archs: str) -> str:
     return f"SMs {archs.replace('-real', '').replace(';', ', ')}"
 
 
+def _cold_row(bench: Bench, scenario: str, race: Cold, limit: float) -> Row:
+    met = race.ours.seconds <= limit * race.cmake
+    target, peers = f"at most {limit}x {PLAIN}", {PLAIN: race.cmake}
+    return Row(scenario, target, met, race.ours.seconds, peers, _sms(bench.many_sms))
+
+
 def cold(bench: Bench) -> Iterator[Row]:
-    race = bench.cold
-    met = race.ours.seconds <= 1.05 * race.cmake
-    target, peers = f"at most 1.05x {PLAIN}", {PLAIN: race.cmake}
-    yield Row("Cold, one leg", target, met, race.ours.seconds, peers, _sms(bench.many_sms))
+    yield middle([_cold_row(bench, "Cold, one leg", race, 1.05) for race in bench.cold])
 
 
 def sharing(bench: Bench) -> Iterator[Row]:
-    race = bench.cold
+    race = bench.cold[-1]
     advice = bench.pants.run("cuda-share-ptx", bench.pants.put(race.subject)).stdout
     advised = re.search(r"^archs=(.*)", advice, re.MULTILINE)
     archs = json.loads(advised[1]) if advised else race.subject.archs
@@ -78,31 +82,37 @@ def pythons(bench: Bench) -> Iterator[Row]:
     )
 
 
+def _edit_row(bench: Bench, scenario: str, change: Subject, new_sms: Sequence[str]) -> Row:
+    run = bench.pants.package(change)
+    peers = {kind: peer.build(change) for kind, peer in bench.warm.peers.items()}
+    assembled = run.ran("Assemble ")
+    again = [name for name in assembled if not any(f"sm_{sm} " in name for sm in new_sms)]
+    return Row(
+        scenario,
+        "no ptxas for PTX seen before, and ahead of all three peers",
+        bool(run.compilers) and not again and ahead(run.seconds, peers),
+        run.seconds,
+        peers,
+        f"{_sms(change.archs)}; ptxas ran {len(assembled)} times, {len(again)} for an old SM",
+        {"ptxas": len(assembled), "ptxas_again": len(again)},
+    )
+
+
 def edits(bench: Bench) -> Iterator[Row]:
     warm = bench.warm
     subject = replace(warm.subject, pythons=warm.subject.pythons[-1:])
     for peer in warm.peers.values():
         peer.build(subject)
     bench.pants.package(subject)
-    edited = subject.with_host_edit()
-    wider = replace(edited, archs=f"{edited.archs};86-real")
-    for scenario, change, new_sms in (
-        ("Host-only header edit", edited, ()),
-        ("One more SM", wider, ("sm_86",)),
-    ):
-        run = bench.pants.package(change)
-        peers = {kind: peer.build(change) for kind, peer in warm.peers.items()}
-        assembled = run.ran("Assemble ")
-        again = [name for name in assembled if not any(sm in name for sm in new_sms)]
-        yield Row(
-            scenario,
-            "no ptxas for PTX seen before, and ahead of all three peers",
-            bool(run.compilers) and not again and ahead(run.seconds, peers),
-            run.seconds,
-            peers,
-            f"{_sms(change.archs)}; ptxas ran {len(assembled)} times, {len(again)} for an old SM",
-            {"ptxas": len(assembled), "ptxas_again": len(again)},
-        )
+    edited, widened = [], []
+    for sm in bench.added_sms:
+        subject = subject.with_host_edit()
+        edited.append(_edit_row(bench, "Host-only header edit", subject, ()))
+        wider = replace(subject, archs=f"{subject.archs};{sm}-real")
+        widened.append(_edit_row(bench, "One more SM", wider, (sm,)))
+    for rounds in (edited, widened):
+        row = middle(rounds)
+        yield replace(row, met=row.met and not any(r.figures["ptxas_again"] for r in rounds))
 
 
 def checkout(bench: Bench) -> Iterator[Row]:
@@ -142,9 +152,7 @@ def checkout(bench: Bench) -> Iterator[Row]:
 
 def rowops(bench: Bench) -> Iterator[Row]:
     race = bench.race(subjects.rowops(bench.many_sms, smoke=bench.smoke))
-    met = race.ours.seconds <= 1.15 * race.cmake
-    target, peers = f"at most 1.15x {PLAIN}", {PLAIN: race.cmake}
-    yield Row("Cold, src/rowops", target, met, race.ours.seconds, peers, _sms(bench.many_sms))
+    yield _cold_row(bench, "Cold, src/rowops", race, 1.15)
 
 
 def scale(bench: Bench) -> Iterator[Row]:

@@ -25,11 +25,12 @@ class Subject:
         return sorted(n for n in self.sources if n.endswith(_COMPILED) and n != _MODULE)
 
     def salted(self) -> Subject:
-        """A variable with a new value in each source and its PTX, which no cache has seen."""
+        """A value that no cache has seen, in each source's host code and in its PTX."""
         salt, sources = uuid.uuid4().int % 10**9, dict(self.sources)
         for name in filter(lambda name: name.endswith(_COMPILED), sources):
-            space = "__device__ " if name.endswith(".cu") else ""
-            sources[name] += f"{space}int salt_{Path(name).stem} = {salt};\n"
+            if name.endswith(".cu"):
+                sources[name] += f"__device__ int device_salt_{Path(name).stem} = {salt};\n"
+            sources[name] += f"int salt_{Path(name).stem} = {salt};\n"
         return replace(self, sources=sources)
 
     def with_host_edit(self) -> Subject:

@@ -1,14 +1,15 @@
 """The benchmarks' sources and verdicts. `benchmarks/run.py --smoke` runs the scenarios."""
 
 import subjects
-from results import Row, ahead, grows_within, markdown
+from results import Row, ahead, grows_within, markdown, middle
 
 
 def test_a_salt_changes_every_source_and_no_header():
     plain = subjects.Subject("s", {"a.cu": "", "b.c": "", "c.h": ""})
     first, second = plain.salted().sources, plain.salted().sources
     assert [name for name in first if first[name] != second[name]] == ["a.cu", "b.c"]
-    assert first["a.cu"].startswith("__device__") and "__device__" not in first["b.c"]
+    device, host = first["a.cu"].splitlines()
+    assert "__device__" in device and "__device__" not in host + first["b.c"]
 
 
 def test_both_tools_get_the_same_sources():
@@ -22,6 +23,13 @@ def test_verdicts():
     assert ahead(1, {"a": 2, "b": 3}) and not ahead(2, {"a": 2, "b": 3})
     assert grows_within(1, 12, 12) and not grows_within(1, 13, 12)
     assert not grows_within(-1, 5, 12) and grows_within(-1, -2, 12)
+
+
+def test_a_repeated_race_is_judged_by_its_median_ratio_and_shows_them_all():
+    times = ((9, 10), (30, 20), (44, 40))
+    row = middle([Row("", "", a < b, a, {"quick": b, "slow": 99}, "note") for a, b in times])
+    assert (row.seconds, row.met) == (44, False)
+    assert row.note.startswith("note;") and row.note.endswith("0.90, 1.50, 1.10")
 
 
 def test_the_table_marks_a_miss_and_gives_ratios():
