@@ -123,7 +123,7 @@ TOOL_PYTHON = [
 ]
 # Their versions are those of 3rdparty/requirements.txt, so that the tests run what users run.
 TOOL_WHEELS = {
-    "python-packages": ("any", "auditwheel packaging pefile pyelftools pyproject-metadata"),
+    "python-packages": ("any", "auditwheel packaging pyproject-metadata"),
     "pip": ("any", "pip"),
     "patchelf": (X86_64, "patchelf"),
     "rattler": (X86_64, "py-rattler"),
