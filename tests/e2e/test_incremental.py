@@ -68,3 +68,13 @@ def test_machine_code_is_reused_where_the_ptx_is_the_same(project):
 
     arm = build(host_only, platforms=["manylinux_2_28_aarch64"])
     assert arm.ran("Compile") and not arm.ran("Assemble")
+
+
+def test_sources_that_wait_their_turn_are_linked_in_the_same_order(project):
+    salt = nonce()
+    files = {f"f{n}.c": f"int f{n}(void) {{ return {salt} + {n}; }}\n" for n in range(7)}
+    project.write(sidecar_package("turns", files))
+    three = ("--process-execution-local-parallelism=3", "--process-execution-remote-parallelism=1")
+    in_turn = project.run(*three, "package", "src/turns:wheel")
+    assert len(in_turn.ran("Compile")) == len(files)
+    assert project.package("src/turns:wheel").compilers == []

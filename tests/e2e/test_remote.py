@@ -55,6 +55,11 @@ def test_remote_execution_on_a_bare_worker_gives_the_same_bytes(server, filled, 
     assert counter(run, "remote_execution_success") >= len(set(first.compilers))
     assert run.wheel.read_bytes() == first.wheel.read_bytes()
 
+    with new_project(tmp_path / "without the worker") as project:
+        project.write(package(nonce()))
+        lost = project.refused("--no-pantsd", *flags, "package", "src/far:wheel")
+    assert "could not be run" in lost.stderr and "--no-remote-execution" in lost.stderr
+
 
 @pytest.fixture(scope="module")
 def new_checkout(server, filled, tmp_path_factory):

@@ -15,6 +15,7 @@ from pants.engine.fs import (
     PathGlobs,
     RemovePrefix,
 )
+from pants.option.global_options import GlobalOptions
 from pants.util.frozendict import FrozenDict
 
 from pants_cuda.compat import (
@@ -250,10 +251,33 @@ class Objects:
     sources: tuple[CompiledSource, ...]
 
 
+@dataclass(frozen=True)
+class LaneRequest:
+    sources: tuple[SourceRequest, ...]
+
+
 @rule
-async def compile_sources(request: SourcesRequest) -> Objects:
-    sources = await prepare_sources(request, **implicitly())
-    return Objects(await concurrently(compile_source(r, **implicitly()) for r in sources.requests))
+async def compile_in_turn(request: LaneRequest) -> Objects:
+    compiled = []
+    for source in request.sources:
+        compiled.append(await compile_source(source, **implicitly()))
+    return Objects(tuple(compiled))
+
+
+@rule
+async def compile_sources(request: SourcesRequest, options: GlobalOptions) -> Objects:
+    """Asks for no more sources at once than could run at once, here or remotely.
+
+    A waiting process holds memory in Pants, and Pants is forked for each one that starts. With all
+    sources waiting, the cost of a build would grow with the square of their number.
+    """
+    sources = (await prepare_sources(request, **implicitly())).requests
+    most = max(
+        options.process_execution_local_parallelism, options.process_execution_remote_parallelism
+    )
+    lanes = [LaneRequest(sources[first::most]) for first in range(min(most, len(sources)))]
+    done = await concurrently(compile_in_turn(lane, **implicitly()) for lane in lanes)
+    return Objects(tuple(done[n % most].sources[n // most] for n in range(len(sources))))
 
 
 def rules() -> Any:
