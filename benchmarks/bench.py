@@ -41,7 +41,9 @@ class Warm:
 
 
 class Bench:
-    def __init__(self, scratch: Path, cleanup: ExitStack, *, smoke: bool) -> None:
+    def __init__(
+        self, scratch: Path, cleanup: ExitStack, *, smoke: bool, sccache: Path | None
+    ) -> None:
         self.scratch, self.cleanup, self.smoke = scratch, cleanup, smoke
         self.cores = len(os.sched_getaffinity(0))
         self.many_sms = "80-real;86-real" if smoke else EIGHT_SMS
@@ -49,7 +51,7 @@ class Bench:
         self.pythons = PYTHONS[:2] if smoke else PYTHONS
         self.added_sms = ADDED_SMS[:1] if smoke else ADDED_SMS
         self.rounds = len(self.added_sms)
-        self.programs = install_programs()
+        self.programs = install_programs(scratch / "programs", sccache)
         self._peers = 0
 
     def checkout(self, name: str, options: Sequence[str] = ()) -> Checkout:

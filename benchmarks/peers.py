@@ -21,10 +21,16 @@ PROGRAMS = ("cmake", "ninja", CCACHE, SCCACHE)
 _BASEDIRS_SINCE = (0, 14)
 
 
-def install_programs() -> Path:
+def install_programs(folder: Path, sccache: Path | None) -> Path:
+    """Links to conda-forge's builds, but for an sccache that is given."""
     identity = " ".join(PROGRAMS)
     prefix = cache_folder("benchmark-peers", identity)
-    return install_once(prefix, identity, lambda at: conda_env.install(at, list(PROGRAMS))) / "bin"
+    installed = install_once(prefix, identity, lambda at: conda_env.install(at, list(PROGRAMS)))
+    folder.mkdir()
+    for name in PROGRAMS:
+        given = sccache if name == SCCACHE else None
+        (folder / name).symlink_to((given or installed / "bin" / name).resolve())
+    return folder
 
 
 def version_of(program: Path) -> str:

@@ -36,7 +36,10 @@ def main() -> None:
         "--smoke", action="store_true", help="tiny builds, whose times mean nothing"
     )
     parser.add_argument("--json", type=Path, default=REPOSITORY / "dist/benchmarks.json")
+    parser.add_argument("--sccache", type=Path, help="an sccache to use in place of conda-forge's")
     options = parser.parse_args()
+    if options.sccache and not options.sccache.is_file():
+        parser.error(f"--sccache: there is no program {options.sccache}")
     if unknown := set(options.scenarios) - set(SCENARIOS):
         parser.error(
             f"no scenario {', '.join(sorted(unknown))}; choose from {', '.join(SCENARIOS)}"
@@ -48,7 +51,7 @@ def main() -> None:
     start = time.monotonic()
     with ExitStack() as cleanup:
         scratch = cleanup.enter_context(tempfile.TemporaryDirectory(prefix="benchmarks-"))
-        bench = Bench(Path(scratch), cleanup, smoke=options.smoke)
+        bench = Bench(Path(scratch), cleanup, smoke=options.smoke, sccache=options.sccache)
         setup = {
             "processor": re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())[0],
             "cores": bench.cores,
