@@ -18,8 +18,8 @@ EIGHT_SMS = "75-real;80-real;86-real;87-real;89-real;90-real;100-real;120-real"
 # Five Pythons, the edits and the new checkout take some twenty builds, so they have fewer SMs.
 FEW_SMS = "80-real;90-real"
 PYTHONS = ("3.10", "3.11", "3.12", "3.13", "3.14")
-# Close races are run several times. Each round of the edits adds another SM, once the newest.
-ADDED_SMS = ("86", "120", "89")
+# Close races are run several times. Each round of the edits adds another SM, twice as the newest.
+ADDED_SMS = ("86", "120", "89", "100", "87")
 
 
 @dataclass(frozen=True)

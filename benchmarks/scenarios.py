@@ -84,7 +84,8 @@ def pythons(bench: Bench) -> Iterator[Row]:
 
 def _edit_row(bench: Bench, scenario: str, change: Subject, new_sms: Sequence[str]) -> Row:
     run = bench.pants.package(change)
-    peers = {kind: peer.build(change) for kind, peer in bench.warm.peers.items()}
+    # The closest rival goes next, since a shared machine's speed drifts within a minute.
+    peers = {kind: bench.warm.peers[kind].build(change) for kind in (SCCACHE, CCACHE, PLAIN)}
     assembled = run.ran("Assemble ")
     again = [name for name in assembled if not any(f"sm_{sm} " in name for sm in new_sms)]
     return Row(
