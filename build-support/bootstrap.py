@@ -19,6 +19,7 @@ import sysconfig
 from pathlib import Path
 
 PINS = Path(__file__).resolve().parent / "pins"
+REDACTION = PINS.parents[1] / "pants-plugins/pants_cuda/fetch/redaction.py"
 PEX_VERSION = "2.33.10"
 PIP_WHEEL_FOLDERS = (
     Path(sysconfig.get_path("stdlib"), "ensurepip/_bundled"),
@@ -27,7 +28,18 @@ PIP_WHEEL_FOLDERS = (
 
 
 def run(*argv: object, **env: str) -> None:
-    subprocess.run([str(arg) for arg in argv], check=True, env={**os.environ, **env})
+    """Runs a program, and shows what it printed without the secrets of any address."""
+    redaction = runpy.run_path(str(REDACTION))
+    done = subprocess.run(
+        [str(arg) for arg in argv],
+        env={**os.environ, **redaction["UNWRAPPED"], **env},
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+    )
+    addresses = (value for value in os.environ.values() if "://" in value)
+    print(redaction["redact"](done.stdout, addresses), end="", file=sys.stderr, flush=True)
+    done.check_returncode()
 
 
 def pip(python: object, command: str, pins: str, *more: object, **env: str) -> None:

@@ -11,7 +11,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from bootstrap import PINS, install_rattler
+from bootstrap import PINS, install_rattler, run
 from installs import cache_folder, install_once
 
 
@@ -56,8 +56,9 @@ def install(prefix: Path, specs: list[str], platform: str | None = None) -> None
     print(f"Installing {', '.join(specs)} in {prefix}", file=sys.stderr, flush=True)
     command = [sys.executable, __file__, "--in-process", str(prefix), *specs]
     command += ["--platform", platform] if platform else []
-    environment = {**os.environ, "PYTHONPATH": str(import_path_of_rattler())}
-    if subprocess.run(command, env=environment).returncode:
+    try:
+        run(*command, PYTHONPATH=str(import_path_of_rattler()))
+    except subprocess.CalledProcessError:
         sys.exit(f"Could not install {', '.join(specs)} from conda-forge.")
 
 

@@ -9,7 +9,7 @@ import zipfile
 
 import pytest
 
-from support.packages import KERNEL, conda_env, sidecar_package
+from support.packages import KERNEL, conda_env, sidecar_package, unpack
 from support.project import REPOSITORY, VERSION
 
 MODULE = """
@@ -121,13 +121,40 @@ def test_clangd_reads_every_file_without_an_error(project):
     assert "choose from [13.1]" in refusal
 
 
-def write_requirement(folder, name):
-    with zipfile.ZipFile(folder / f"{name}-1-py3-none-any.whl", "w") as wheel:
-        info = f"{name}-1.dist-info"
+def write_requirement(folder, name, version="1"):
+    path = folder / f"{name}-{version}-py3-none-any.whl"
+    with zipfile.ZipFile(path, "w") as wheel:
+        info, headers = f"{name}-{version}.dist-info", f"Name: {name}\nVersion: {version}\n"
         wheel.writestr(f"{name}.py", "")
-        wheel.writestr(f"{info}/METADATA", f"Metadata-Version: 2.1\nName: {name}\nVersion: 1\n")
+        wheel.writestr(f"{info}/METADATA", f"Metadata-Version: 2.1\n{headers}")
         wheel.writestr(f"{info}/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\n")
         wheel.writestr(f"{info}/RECORD", "")
+    return path
+
+
+def test_develop_never_replaces_pytorch(project, tmp_path):
+    """The PyTorch here is a stand-in: an empty module, with a version."""
+    build = """
+        cuda_torch(name="torch", version="2.11.0")
+        cuda_extension(name="full", module="keep._core", sources=["core.c"], torch_api="full")
+        cuda_wheel(name="linked", dependencies=[":full"], torch=[":torch"], pythons=["3.12"])
+        cuda_extension(name="plain", module="keep._core", sources=["core.c"])
+        cuda_wheel(name="requiring", dependencies=[":plain"], pythons=["3.12"])
+    """
+    pyproject = '[project]\nname = "keep"\nversion = "1"\ndependencies = ["torch<2.12"]'
+    files = {"BUILD": build, "pyproject.toml": pyproject, "core.c": MODULE % 1}
+    project.write({f"src/keep/{name}": text for name, text in files.items()})
+    nightly, venv = "2.17.0.dev20261201+cu132", tmp_path / "venv"
+    write_requirement(tmp_path, "torch", "2.11.0")
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", venv], check=True)
+    (site,) = venv.glob("lib/*/site-packages")
+    unpack(write_requirement(tmp_path, "torch", nightly), site)
+
+    for target, needed in (("linked", "torch==2.11.*"), ("requiring", "torch<2.12")):
+        options = ("--python-repos-indexes=[]", f"--python-repos-find-links={tmp_path}")
+        refusal = project.refused(*options, "cuda-develop", f"--venv={venv}", f"src/keep:{target}")
+        assert f"has PyTorch {nightly}" in refusal.stderr and needed in refusal.stderr
+        assert [path.name for path in site.glob("*.dist-info")] == [f"torch-{nightly}.dist-info"]
 
 
 def test_develop_builds_one_leg_and_keeps_an_environment_current(project, tmp_path):

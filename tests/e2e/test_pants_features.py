@@ -4,8 +4,10 @@ import subprocess
 
 import pytest
 
+from pants_cuda.engine.shard_key import KNOWN_FIELDS
 from support import packages
 from support.packages import members, sidecar_package
+from support.project import PLUGIN_FOLDER, REPOSITORY, new_project
 
 
 @pytest.fixture(scope="module")
@@ -140,3 +142,36 @@ def test_tailor_writes_a_library_for_files_that_no_target_has(project):
     assert "cuda_library(" in (project.root / "src/fresh/BUILD").read_text()
     assert not (project.root / "src/docs/BUILD").exists()
     assert lines(project, "list", "src/fresh/k.cuh") == ["src/fresh:cuda"]
+
+
+def test_a_pants_without_our_hooks_warns_and_goes_on(tmp_path):
+    plugin = f'pythonpath = ["{PLUGIN_FOLDER}", "{REPOSITORY}/tests/support"]'
+    with new_project(tmp_path / "project", plugin=plugin) as project:
+        project.write(sidecar_package("new", {"k.c": "int f;"}, wheel={"toolchains": []}))
+        backends = '--backend-packages=["changed_pants", "pants_cuda"]'
+        fields = tmp_path / "fields"
+        run = project.run(
+            *("--no-pantsd", backends, "package", "src/new:wheel"),
+            env={"PROCESS_FIELDS": str(fields)},
+        )
+        assert "new/libnew.so" in members(run.wheel)
+    for hook in ("write_digest", "_format_test_summary", "invalidate_files"):
+        assert f"This Pants has changed `{hook}`" in run.stderr
+    # A new field must be put in a shard's key, or be listed as having no effect on a result.
+    assert set(fields.read_text().split()) - KNOWN_FIELDS == set()
+
+
+def test_this_pants_has_all_our_hooks(project):
+    assert "This Pants has changed" not in project.run("--no-pantsd", "list", "toolchains:").stderr
+
+
+def test_two_wheels_with_one_path_are_refused_also_under_an_alias(project):
+    build = """
+        for n in (1, 2):
+            cuda_shared_library(name=f"k{n}", sources=["k.c"], package="two", defines=[f"N={n}"])
+            cuda_wheel(name=f"wheel{n}", dependencies=[f":k{n}"])
+    """
+    project.write(sidecar_package("two", {"BUILD": build, "k.c": "int n = N;"}))
+    config = (project.root / "pants.toml").read_text()
+    project.write({"pants.toml": f'{config}\n[cli.alias]\nship = "package"\n'})
+    assert "would both be written to" in project.refused("ship", "src/two:").stderr

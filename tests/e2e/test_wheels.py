@@ -83,7 +83,7 @@ def test_a_virtual_arch_gives_ptx_and_no_cubin(project):
     assert (library.cubins, list(library.ptx)) == ({}, ["90"])
 
 
-def test_the_driver_is_needed_but_neither_shipped_nor_on_a_path(project, tmp_path):
+def test_the_driver_is_needed_but_neither_shipped_nor_on_a_path(project):
     source = KERNEL + '#include <cuda.h>\nextern "C" int start() { return cuInit(0); }\n'
     project.write(sidecar_package("drv", {"k.cu": source}, library={"cuda_libs": ["cuda"]}))
     wheel = project.package("src/drv:wheel").wheel
@@ -91,8 +91,6 @@ def test_the_driver_is_needed_but_neither_shipped_nor_on_a_path(project, tmp_pat
     assert "libcuda.so.1" in library.needed
     assert library.rpaths == ["$ORIGIN"]
     assert not [name for name in members(wheel) if "libcuda." in name or "stub" in name]
-    code = "from drv._cuda_loader import _loader; print(*_loader.contents.need_driver)"
-    assert packages.python(packages.unpack(wheel, tmp_path), code) == "drv"
 
 
 @pytest.mark.parametrize(

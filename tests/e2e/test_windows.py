@@ -306,7 +306,7 @@ def test_prebuilt_dlls_the_driver_and_cublas_are_linked_by_name(project, mixed):
     assert not [name for name in members(wheel) if "nvcuda" in name or "cublas64" in name]
     assert "Requires-Dist: nvidia-cublas" in metadata(wheel)
     loader = members(wheel)["user/_cuda_loader.py"].decode()
-    assert "nvidia/cu13/bin/x86_64" in loader and "need_driver=['user']" in loader
+    assert "nvidia/cu13/bin/x86_64" in loader and "need_driver={'user': [" in loader
 
 
 @pytest.mark.parametrize(

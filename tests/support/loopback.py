@@ -3,6 +3,7 @@
 import functools
 import http.server
 import socket
+import socketserver
 import subprocess
 import sys
 import threading
@@ -24,6 +25,23 @@ def static_site(folder):
         threading.Thread(target=server.serve_forever, args=(0.02,)).start()
         try:
             yield f"http://127.0.0.1:{server.server_port}", asked
+        finally:
+            server.shutdown()
+
+
+@contextmanager
+def broken_server(answer=b""):
+    """Sends these bytes for any request, and hangs up. Yields its host and port."""
+
+    class Handler(socketserver.BaseRequestHandler):
+        def handle(self):
+            self.request.recv(1 << 16)
+            self.request.sendall(answer)
+
+    with socketserver.ThreadingTCPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, args=(0.02,)).start()
+        try:
+            yield f"127.0.0.1:{server.server_address[1]}"
         finally:
             server.shutdown()
 

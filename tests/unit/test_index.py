@@ -1,8 +1,10 @@
 """The static package index, and the real installers that read it."""
 
+import cProfile
 import hashlib
 import json
 import os
+import re
 import sys
 import zipfile
 
@@ -39,13 +41,13 @@ def contents(site):
     return {str(p.relative_to(site)): p.read_bytes() for p in site.rglob("*") if p.is_file()}
 
 
-def installed_by(installer, index, target):
+def installed_by(installer, index, target, *more):
     words = {
         "pip": ("pip", "--isolated", "--disable-pip-version-check", "install", "--no-cache-dir"),
         "uv": ("uv", "--no-config", "--no-cache", "pip", "install", "--python", sys.executable),
     }[installer]
     env = {k: v for k, v in os.environ.items() if not k.upper().startswith(("UV_", "PIP_"))}
-    options = ("--index-url", index, "--target", target)
+    options = ("--index-url", index, "--target", target, *more)
     tool(*words, *options, "my.pkg", env={**env, "no_proxy": "127.0.0.1"})
     return (target / "my_pkg/__init__.py").read_text()
 
@@ -143,3 +145,83 @@ def test_bad_input_is_explained_and_changes_nothing(tmp_path):
     with pytest.raises(CudaError, match="can't be read as a wheel"):
         add(site, wheel)
     assert contents(site) == before
+
+
+def test_no_link_or_page_of_another_program_is_lost(tmp_path):
+    site = tmp_path / "site"
+    (site / "cu131/my-pkg").mkdir(parents=True)
+    flat = '<a href="https://example.org/my_pkg-0.9+cu131-py3-none-any.whl">old</a>'
+    (site / "cu131/index.html").write_text(flat)
+    files = ("my_pkg-0.1.tgz", "my_pkg-0.2-py3.8.egg", "../../notes/")
+    theirs = "<p>Ours</p>" + "".join(f'<a href="{file}">get {file}</a>' for file in files)
+    page = site / "cu131/my-pkg/index.html"
+    page.write_text(theirs)
+    add(site / "inner", make_wheel(tmp_path))
+    inner = contents(site / "inner")
+
+    for version in ("1.0+cu131", "1.1+cu131"):
+        add(site, make_wheel(tmp_path, version))
+        assert (site / "cu131/index.html").read_text() == flat
+        assert all(f'<a href="{file}">get {file}</a>' in page.read_text() for file in files)
+        assert (page.parent / "index.original.html").read_text() == theirs
+    assert contents(site / "inner") == inner
+
+
+def test_links_that_were_added_to_our_own_pages_stay(tmp_path):
+    site, link = tmp_path / "site", '<a href="https://example.org/help">Help</a>'
+    add(site, make_wheel(tmp_path))
+    pages = list(site.rglob("index.html"))
+    for page in pages:
+        page.write_text(page.read_text().replace("</body>", f"{link}</body>"))
+    for version in ("1.1+cu131", "1.2+cu131"):
+        add(site, make_wheel(tmp_path, version))
+    assert [page.read_text().count(link) for page in pages] == [1, 1, 1]
+    assert (site / "index.html").read_text().count(">my_pkg-1.0+cu131-py3") == 1
+
+
+@pytest.mark.parametrize("name", ["index.json", "index.html"])
+def test_a_page_that_cannot_be_carried_on_is_refused(tmp_path, name):
+    site = tmp_path / "site"
+    (site / "cu131/my-pkg").mkdir(parents=True)
+    (site / "cu131/my-pkg" / name).write_text("Theirs")
+    with pytest.raises(CudaError, match=f"{name} would be overwritten"):
+        add(site, make_wheel(tmp_path))
+    assert contents(site) == {f"cu131/my-pkg/{name}": b"Theirs"}
+
+
+def test_uv_can_exclude_what_was_uploaded_after_a_date(tmp_path):
+    site = tmp_path / "site"
+    add(site, make_wheel(tmp_path))
+    page = site / "cu131/my-pkg/index.html"
+    page.write_text(re.sub(r'upload-time="\d{4}', 'upload-time="2020', page.read_text()))
+    add(site, make_wheel(tmp_path, "2.0+cu131"))
+    with static_site(site) as (address, _):
+        older = installed_by("uv", f"{address}/cu131", tmp_path / "t", "--exclude-newer=2021-01-02")
+    assert older == "# 1.0+cu131"
+    listed = json.loads(page.with_suffix(".json").read_text())
+    assert (listed["meta"]["api-version"], listed["versions"]) == (
+        "1.1",
+        ["1.0+cu131", "2.0+cu131"],
+    )
+    assert listed["files"][0]["size"] == make_wheel(tmp_path).stat().st_size
+
+
+def test_a_page_without_times_and_sizes_gets_them(tmp_path):
+    site = tmp_path / "site"
+    add(site, make_wheel(tmp_path))
+    page = site / "cu131/my-pkg/index.html"
+    page.write_text(re.sub(r' data-(upload-time|size)="[^"]*"', "", page.read_text()))
+    add(site, make_wheel(tmp_path, "2.0+cu131"))
+    files = json.loads(page.with_suffix(".json").read_text())["files"]
+    assert [{"size", "upload-time"} <= file.keys() for file in files] == [True, True]
+
+
+def test_the_work_grows_in_step_with_the_wheels(tmp_path):
+    def calls(count):
+        wheels = [make_wheel(tmp_path, f"1.{number}") for number in range(count)]
+        with cProfile.Profile() as profile:
+            add(tmp_path / f"site{count}", *wheels)
+        return sum(entry.callcount for entry in profile.getstats())
+
+    calls(1)
+    assert calls(300) < 11 * calls(30)

@@ -339,8 +339,12 @@ def test_code_compressed_for_size_needs_driver_550(loader):
         loader(FakeSystem(Driver((12, 2), (H200,))), build).load("k")
 
 
-def test_a_cubin_for_sm_80_does_not_serve_orin(loader):
+def test_on_orin_a_cubin_for_sm_80_is_the_last_resort(loader):
     system = FakeSystem(Driver((13, 0), (Gpu("Orin", (8, 7), "GPU-3"),)))
+    with pytest.warns(LoadWarning, match="isn't built for CUDA 13.0"):
+        assert loader(system, cuda(13, 0, ("80",)), cuda(12, 8, ("87",))).load("k") == "cu128"
     assert loader(system, cuda(13, 0, ("80",), ptx=("80",))).load("k") == "cu130"
+    with pytest.warns(LoadWarning, match="only sm_80, which NVIDIA doesn't promise"):
+        assert loader(system, cuda(13, 0, ("80",))).load("k", require_gpu=True) == "cu130"
     with pytest.raises(LoadError, match="sm_87"):
-        loader(system, cuda(13, 0, ("80",))).load("k")
+        loader(system, cuda(13, 0, ("86",))).load("k")

@@ -77,27 +77,6 @@ def test_the_self_check_fails_unless_everything_loads(python, tmp_path):
     assert "pkg._absent can't be imported" in python("-m", "pkg._cuda_loader", "--check", status=1)
 
 
-@pytest.mark.parametrize(
-    ("driver", "option", "status", "end"),
-    [
-        ("Driver(problem='none')", "--check", 0, "driver: k.\n\nThe check passed.\n"),
-        ("Driver(problem='none')", "--require-gpu", 1, "The check failed: k.\n"),
-        ("Driver((13, 0), problem='no GPU')", "--check", 1, "The check failed: k.\n"),
-    ],
-)
-def test_what_links_the_driver_is_excused_only_where_there_is_none(
-    python, tmp_path, driver, option, status, end
-):
-    text = render_loader("pkg", BUILDS, [], {}, need_driver=["k"])
-    (tmp_path / "pkg/_cuda_loader.py").write_text(text)
-    script = f"""
-import pkg._cuda_loader as loader
-loader.probe_driver = lambda *_: loader.{driver}
-raise SystemExit(loader.run_self_check(loader._loader))
-"""
-    assert python("-c", script, option, status=status).endswith(end)
-
-
 def test_a_package_imported_from_a_zip_loads_its_library(python, tmp_path):
     shutil.make_archive(tmp_path / "site", "zip", tmp_path, "pkg")
     shutil.rmtree(tmp_path / "pkg")

@@ -1,9 +1,13 @@
+import hashlib
 import os
 import random
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
+from pants_cuda.engine.shard_key import shard_key
 from pants_cuda.engine.shard_tool import NAME, Packing, Step, pack, unpack
 from pants_cuda.errors import CudaError
 from pants_cuda.goals.shares import deal, parse_shard
@@ -50,3 +54,29 @@ def test_a_step_comes_back_whole_and_any_damage_is_noticed(tmp_path, monkeypatch
             file.write_bytes(damaged)
             with pytest.raises(CudaError, match="sha256"):
                 unpack(str(file))
+
+
+def test_jobs_that_write_the_same_step_at_once_leave_it_whole(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("files").mkdir()
+    Path("files/object").write_bytes(random.Random(0).randbytes(1 << 20))
+    steps = [Step("a" * 64, "Compile k.cu", "b" * 64, "", "", took) for took in range(32)]
+    with ThreadPoolExecutor(8) as pool:
+        list(pool.map(lambda step: pack(Packing(step, "shard")), steps))
+    files = list(Path("shard").iterdir())
+    assert files and all(unpack(str(file)) in steps for file in files)
+
+
+def test_a_key_holds_the_platform_and_what_is_rarely_set():
+    def key(platform="linux_x86_64", **fields):
+        usual = {name: {} for name in ("env", "append_only_caches", "immutable_input_digests")}
+        usual.update(output_files=("o",), output_directories=())
+        inputs = SimpleNamespace(fingerprint="f")
+        process = SimpleNamespace(
+            argv=("cc",), working_directory=None, input_digest=inputs, **usual, **fields
+        )
+        return shard_key(process, platform)
+
+    format_1 = '[["cc"], null, {}, {}, {"": "f"}, ["o"], []]'
+    assert key(timeout_seconds=-1) == hashlib.sha256(format_1.encode()).hexdigest()
+    assert len({key(), key("linux_arm64"), key(timeout_seconds=5), key(jdk_home="j")}) == 4

@@ -1,6 +1,7 @@
 from dataclasses import replace
 
 import pytest
+from packaging.requirements import Requirement
 
 from pants_cuda.errors import CudaError
 from pants_cuda.facts import toolkits
@@ -8,6 +9,7 @@ from pants_cuda.facts.lock import shipped_lock
 from pants_cuda.facts.platforms import PLATFORMS
 from pants_cuda.facts.pythons import parse_python
 from pants_cuda.facts.torch_lock import shipped_torch_locks
+from pants_cuda.loader.torch_check import TorchNeed
 from pants_cuda.model.nodes import (
     EXTENSION,
     LIBRARY,
@@ -154,3 +156,14 @@ def test_a_platform_that_the_release_lacks_is_refused(monkeypatch):
 def test_labels(field, tied, expected):
     toolkit = toolkits.toolkit("13.0")
     assert local_version(field, [toolkit], None, "2.11", tied_to_torch=tied) == expected
+
+
+@pytest.mark.parametrize("built", RELEASES)
+def test_a_wheel_takes_only_the_releases_that_are_known_to_share_its_abi(built):
+    torch = RELEASES[built]
+    wanted, need = Requirement(torch.requirement("full")), TorchNeed(torch.release("full"), True)
+    taken = {version for version in RELEASES if f"{version}+cu130" in wanted.specifier}
+    alike = [{"2.12.0", "2.12.1"}, {"2.14.0", "2.14.1"}]
+    assert taken == next((group for group in alike if built in group), {built})
+    assert taken == {version for version in RELEASES if need.allows(f"{version}+cu130")}
+    assert "2.16.1" not in wanted.specifier and not need.allows("2.16.1")

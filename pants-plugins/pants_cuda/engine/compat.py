@@ -10,6 +10,7 @@ from __future__ import annotations
 import importlib
 import typing
 from collections.abc import Awaitable, Callable, Generator, Iterable
+from functools import cache
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from pants.backend.python.util_rules import pex, python_sources
@@ -46,7 +47,9 @@ goal_rule: Callable[[_F], _F] = engine.goal_rule
 described_rule: Callable[..., Callable[[_F], _F]] = engine.rule
 
 
+@cache
 def _this_machine() -> ProcessExecutionEnvironment:
+    """Made at its first use, so that a change of its arguments stops only our own goals."""
     settings = {
         "environment_name": None,
         "platform": Platform.create_for_localhost().value,
@@ -65,8 +68,6 @@ def _this_machine() -> ProcessExecutionEnvironment:
             continue
     return ProcessExecutionEnvironment(**settings)
 
-
-_THIS_MACHINE = _this_machine()
 
 if TYPE_CHECKING:
 
@@ -131,7 +132,8 @@ elif MODERN:
     transitive_targets = graph.transitive_targets
 
     async def execute_locally(process: Process) -> FallibleProcessResult:
-        return await execute_process(process, _THIS_MACHINE)
+        here = _this_machine()
+        return await execute_process(process, here)
 
     async def requirements_pex(address: Address) -> pex.Pex:
         request = RequirementsPexRequest((address,))
@@ -229,8 +231,9 @@ else:
     transitive_targets = _by_name(target.TransitiveTargets, target.TransitiveTargetsRequest)
 
     async def execute_locally(process: Process) -> FallibleProcessResult:
+        here = _this_machine()
         return await Get(
-            FallibleProcessResult, {process: Process, _THIS_MACHINE: ProcessExecutionEnvironment}
+            FallibleProcessResult, {process: Process, here: ProcessExecutionEnvironment}
         )
 
     async def requirements_pex(address: Address) -> pex.Pex:

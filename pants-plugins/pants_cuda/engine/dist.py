@@ -14,10 +14,11 @@ from typing import Any
 from pants.base.build_environment import get_buildroot
 from pants.core.goals.package import OutputPathField
 from pants.engine.fs import Digest, FileEntry, Workspace
+from pants.engine.goal import CurrentExecutingGoals
 from pants.engine.internals.session import RunId, SessionValues
-from pants.option.options_bootstrapper import OptionsBootstrapper
 
 from pants_cuda.engine.compat import collect_rules, rule
+from pants_cuda.engine.patches import patch
 from pants_cuda.engine.renaming import write_by_rename
 from pants_cuda.errors import CudaError
 
@@ -50,7 +51,8 @@ _claims: dict[RunId, dict[str, tuple[str, FileEntry]]] = {}
 @rule
 async def claim_paths(claim: Claim, run: RunId, session: SessionValues) -> Claimed:
     """Asking for the run's id makes Pants call this again in every run."""
-    if "package" not in session[OptionsBootstrapper].args:
+    goals = session.get(CurrentExecutingGoals)
+    if goals is not None and not goals.is_running("package"):
         return Claimed()
     for earlier in [other for other in _claims if other != run]:
         _claims.pop(earlier, None)
@@ -66,26 +68,26 @@ async def claim_paths(claim: Claim, run: RunId, session: SessionValues) -> Claim
     return Claimed()
 
 
-def _write_wheels_by_rename() -> None:
-    original = getattr(Workspace.write_digest, "original", Workspace.write_digest)
+def _write_wheels_by_rename(original: Any, self: Workspace, digest: Digest, **options: Any) -> None:
+    cleared, folder = options.get("clear_paths", ()), options.get("path_prefix")
+    if not (folder and any(path.endswith(".whl") for path in cleared)):
+        original(self, digest, **options)
+        return
+    root = get_buildroot()
 
-    def write_digest(self: Workspace, digest: Digest, **options: Any) -> None:
-        cleared, folder = options.get("clear_paths", ()), options.get("path_prefix")
-        if not (folder and any(path.endswith(".whl") for path in cleared)):
-            original(self, digest, **options)
-            return
-        root = get_buildroot()
+    def write(stage: str) -> None:
+        staged = {"path_prefix": os.path.relpath(stage, root), "clear_paths": ()}
+        original(self, digest, **{**options, **staged})
 
-        def write(stage: str) -> None:
-            staged = {"path_prefix": os.path.relpath(stage, root), "clear_paths": ()}
-            original(self, digest, **{**options, **staged})
-
-        write_by_rename(os.path.join(root, folder), write, cleared)
-
-    write_digest.original = original  # type: ignore[attr-defined]
-    Workspace.write_digest = write_digest
+    write_by_rename(os.path.join(root, folder), write, cleared)
 
 
 def rules() -> Any:
-    _write_wheels_by_rename()
+    patch(
+        Workspace,
+        "write_digest",
+        ("self", "digest", "path_prefix", "clear_paths", "side_effecting"),
+        _write_wheels_by_rename,
+        without="a `package` that is interrupted may leave half a wheel in dist/",
+    )
     return collect_rules()

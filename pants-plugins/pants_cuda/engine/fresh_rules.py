@@ -13,7 +13,7 @@ from weakref import WeakSet
 
 from pants.base.build_environment import get_buildroot
 from pants.engine.fs import PathGlobs
-from pants.engine.internals.scheduler import Scheduler
+from pants.engine.internals import scheduler as schedulers
 from pants.engine.internals.session import RunId
 from pants.engine.streaming_workunit_handler import (
     WorkunitsCallbackFactory,
@@ -30,11 +30,12 @@ from pants_cuda.engine.compat import (
 from pants_cuda.engine.files import files_in
 from pants_cuda.engine.globs import escape_glob
 from pants_cuda.engine.ledger import ABSENT, Ledger, Stamp
+from pants_cuda.engine.patches import has_hook
 from pants_cuda.errors import CudaError
 
 LEDGER = Ledger(get_buildroot(), time.time_ns())
 _USUALLY_IGNORED = (".", "dist", "__pycache__")
-_SCHEDULERS: WeakSet[Scheduler] = WeakSet()
+_SCHEDULERS: WeakSet[Any] = WeakSet()
 
 
 def _read_again(paths: Collection[str]) -> None:
@@ -46,7 +47,8 @@ def _read_again(paths: Collection[str]) -> None:
 
 
 def _before_each_run() -> None:
-    if changed := LEDGER.to_read_again():
+    # With no scheduler, only a build of ours that meets such a file is stopped.
+    if _SCHEDULERS and (changed := LEDGER.to_read_again()):
         _read_again(changed)
         LEDGER.trust(changed)
 
@@ -59,7 +61,10 @@ class BeforeEachRun:
 async def before_each_run(request: BeforeEachRun) -> WorkunitsCallbackFactory:
     """Pants calls such factories before it reads any target, when no work can be lost yet."""
     # Pants gives plugins no handle on its scheduler, which alone can forget a file.
-    _SCHEDULERS.update(found for found in gc.get_referrers(Scheduler) if type(found) is Scheduler)
+    kind = getattr(schedulers, "Scheduler", None)
+    without = "a build whose files pantsd has missed is refused, not started again"
+    if has_hook(kind, "invalidate_files", ("self", "filenames"), without):
+        _SCHEDULERS.update(found for found in gc.get_referrers(kind) if type(found) is kind)
     return WorkunitsCallbackFactory(_before_each_run)
 
 

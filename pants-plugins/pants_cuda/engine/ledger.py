@@ -7,7 +7,6 @@ only what Pants must read again.
 
 from __future__ import annotations
 
-import hashlib
 import os
 import posixpath
 import time
@@ -15,6 +14,7 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from pants_cuda.engine.routes import DiskEntry, entry_at
+from pants_cuda.sandbox.hashing import sha256_of
 
 # A second edit within one tick of a file system's clock may leave a file's times as they were.
 _TICK_NANOS = 2 * 10**9
@@ -59,11 +59,7 @@ class Ledger:
         )
 
     def fingerprint(self, path: str) -> str:
-        digest = hashlib.sha256()
-        with open(os.path.join(self.root, path), "rb") as file:
-            while block := file.read(1 << 20):
-                digest.update(block)
-        return digest.hexdigest()
+        return sha256_of(os.path.join(self.root, path))
 
     def is_new(self, stamp: Stamp) -> bool:
         return stamp == ABSENT or stamp.changed >= self._started

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -29,7 +30,7 @@ from pants_cuda.errors import blaming
 from pants_cuda.facts.sizes import parse_size
 from pants_cuda.sandbox.gate_tool import SET_SLOTS, Memory
 from pants_cuda.sandbox.layout import DOWNLOADS, GATE, REQUEST, TOOL
-from pants_cuda.sandbox.tool import Answer, Request, Tool, encode
+from pants_cuda.sandbox.tool import VARIABLES, Answer, Request, Tool, encode
 
 DOWNLOAD_CACHE = {"cuda_downloads": DOWNLOADS}
 GATE_CACHE = {"cuda_gate": GATE}
@@ -50,13 +51,16 @@ class LocalCall:
 async def local_process(call: LocalCall) -> Process:
     code = tool_files(call.tool, sys.path)
     files = [FileContent(f"{TOOL}/{path}", text) for path, text in code.items()]
+    # Pants's debug log shows a process's variables, and a proxy's address may hold a login.
+    proxies = {name: value for name, value in call.env.items() if name.lower().endswith("_proxy")}
+    files.append(FileContent(VARIABLES, json.dumps(proxies).encode()))
     own = await create_digest(CreateDigest((*files, FileContent(REQUEST, call.request.encode()))))
     return Process(
         tool_command(sys.executable),
         description=call.description,
         level=call.level,
         input_digest=await merge_digests(MergeDigests((own, call.digest))),
-        env=call.env,
+        env={name: value for name, value in call.env.items() if name not in proxies},
         append_only_caches={**DOWNLOAD_CACHE, **GATE_CACHE},
         cache_scope=call.scope,
         **output_arguments(call.outputs),

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
-import json
 import logging
 import os
 from dataclasses import dataclass
@@ -14,6 +12,7 @@ from pants.base.build_root import BuildRoot
 from pants.core.util_rules.distdir import DistDir
 from pants.engine.fs import AddPrefix, RemovePrefix
 from pants.engine.internals.session import RunId
+from pants.engine.platform import Platform
 from pants.engine.process import Process, ProcessCacheScope
 from pants.util.frozendict import FrozenDict
 
@@ -21,6 +20,7 @@ from pants_cuda.engine.compat import add_prefix, collect_rules, described_rule, 
 from pants_cuda.engine.files import files_in
 from pants_cuda.engine.local_rules import run_here
 from pants_cuda.engine.replies import Finished
+from pants_cuda.engine.shard_key import shard_key
 from pants_cuda.engine.shard_tool import (
     FILES,
     FORMAT,
@@ -42,6 +42,7 @@ class Shards:
     offered: FrozenDict[str, tuple[str, ...]] = FrozenDict()  # Files, by their steps' keys.
     titles: frozenset[str] = frozenset()
     output: str | None = None
+    platform: str = ""
 
 
 def _results_in(folder: Path) -> list[Path]:
@@ -58,7 +59,12 @@ def _results_in(folder: Path) -> list[Path]:
 
 @described_rule(desc="Look for shards")
 async def find_shards(
-    cuda: CudaSubsystem, shard: CudaShardSubsystem, root: BuildRoot, dist: DistDir, run: RunId
+    cuda: CudaSubsystem,
+    shard: CudaShardSubsystem,
+    root: BuildRoot,
+    dist: DistDir,
+    platform: Platform,
+    run: RunId,
 ) -> Shards:
     """Pants watches neither ignored files nor outside ones, so `run` makes each run look again."""
 
@@ -72,26 +78,11 @@ async def find_shards(
         offered[key] = (*offered.get(key, ()), str(path))
         titles.add(title)
     output = str(absolute(shard.output or f"{dist.relpath}/shards")) if shard.shard else None
-    return Shards(FrozenDict(offered), frozenset(titles), output)
-
-
-def _key(process: Process) -> str:
-    """All that Pants's own key holds of the processes that we make."""
-    digests = {"": process.input_digest, **process.immutable_input_digests}
-    facts = (
-        process.argv,
-        process.working_directory,
-        dict(process.env),
-        dict(process.append_only_caches),
-        {path: digest.fingerprint for path, digest in digests.items()},
-        process.output_files,
-        process.output_directories,
-    )
-    return hashlib.sha256(json.dumps(facts, sort_keys=True).encode()).hexdigest()
+    return Shards(FrozenDict(offered), frozenset(titles), output, platform.value)
 
 
 async def take_from_shards(shards: Shards, process: Process) -> Finished | None:
-    key = _key(process)
+    key = shard_key(process, shards.platform)
     if key not in shards.offered and title_of(process.description) in shards.titles:
         logger.info(f"The shards' `{process.description}` is from other inputs, so it runs here.")
     for path in shards.offered.get(key, ()):
@@ -114,15 +105,16 @@ async def take_from_shards(shards: Shards, process: Process) -> Finished | None:
     return None
 
 
-async def add_to_shard(folder: str, process: Process, run: Finished) -> None:
+async def add_to_shard(shards: Shards, process: Process, run: Finished) -> None:
     printed = (run.stdout.decode("latin-1"), run.stderr.decode("latin-1"))
-    step = Step(
-        _key(process), process.description, run.digest.fingerprint, *printed, run.milliseconds
-    )
+    key = shard_key(process, shards.platform)
+    step = Step(key, process.description, run.digest.fingerprint, *printed, run.milliseconds)
     files = await add_prefix(AddPrefix(run.digest, FILES))
     description = f"Add to the shard: {process.description}"
     executables = tuple(path for path, file in run.files.items() if file.is_executable)
-    reply = await run_here(PACK, Packing(step, folder, executables), description, digest=files)
+    assert shards.output
+    packing = Packing(step, shards.output, executables)
+    reply = await run_here(PACK, packing, description, digest=files)
     reply.check()
 
 

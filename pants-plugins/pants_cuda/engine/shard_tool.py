@@ -10,11 +10,14 @@ import hashlib
 import json
 import os
 import re
+import uuid
 import zipfile
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from pants_cuda.errors import CudaError
+from pants_cuda.sandbox.hashing import sha256_of
 from pants_cuda.sandbox.tool import Tool
 
 FORMAT = 1
@@ -40,14 +43,6 @@ def title_of(description: str) -> str:
     return hashlib.sha256(description.encode()).hexdigest()[:16]
 
 
-def _sha256(path: Path) -> str:
-    digest = hashlib.sha256()
-    with open(path, "rb") as file:
-        while chunk := file.read(1 << 20):
-            digest.update(chunk)
-    return digest.hexdigest()
-
-
 @dataclass(frozen=True)
 class Packing:
     step: Step
@@ -59,7 +54,7 @@ class Packing:
 def pack(job: Packing) -> None:
     """The step's files are in `FILES`."""
     folder, stem = Path(job.folder), f"v{FORMAT}-{title_of(job.step.description)}-{job.step.key}"
-    partial = folder / f"{PARTIAL}{stem}"
+    partial = folder / f"{PARTIAL}{uuid.uuid4().hex}"  # Another job may be writing the same step.
     try:
         folder.mkdir(parents=True, exist_ok=True)
         with zipfile.ZipFile(
@@ -72,10 +67,15 @@ def pack(job: Packing) -> None:
                     executable = path.relative_to(FILES).as_posix() in job.executables
                     mode = 0o100755 if executable else 0o100644
                     archive.getinfo(path.as_posix()).external_attr = mode << 16
-        for earlier in folder.glob(f"{stem}-*.zip"):
-            earlier.unlink()
-        partial.replace(folder / f"{stem}-{_sha256(partial)}.zip")
+        # Listed first, so that two jobs never each remove the file of the other.
+        earlier = list(folder.glob(f"{stem}-*.zip"))
+        whole = partial.replace(folder / f"{stem}-{sha256_of(partial)}.zip")
+        for path in earlier:
+            if path != whole:
+                path.unlink(missing_ok=True)
     except OSError as error:
+        with suppress(OSError):
+            partial.unlink()
         raise CudaError(
             f"The shard can't be written: {error}. Check `--output`, its permissions and the free"
             " space."
@@ -86,7 +86,7 @@ def unpack(name: str) -> Step:
     """Puts the step's files in `FILES`."""
     path = Path(name)
     try:
-        if not path.stem.endswith(_sha256(path)):
+        if not path.stem.endswith(sha256_of(path)):
             raise ValueError("its sha256 isn't the one in its name")
         with zipfile.ZipFile(path) as archive:
             for member in archive.infolist():

@@ -49,7 +49,8 @@ mv "$taken/part" part && rmdir "$taken"
 _CACHE_WAIT_MILLIS = 120_000
 # A download is checked by its hash, so how it travels can't change it. A recipe is in its job.
 _NOT_IN_THE_KEY = {
-    f"fetch/{name}.py" for name in ("index", "network", "recipes", "settings", "store", "tls")
+    f"fetch/{name}.py"
+    for name in ("index", "network", "recipes", "redaction", "settings", "store", "tls")
 }
 _NETWORK_VARIABLES = {
     *("http_proxy", "https_proxy", "all_proxy", "no_proxy"),

@@ -12,12 +12,11 @@ from typing import Any
 from pants.core.goals import test
 
 from pants_cuda.engine.compat import MODERN
+from pants_cuda.engine.patches import patch
 
 
 def show_skips_in_summary(skips_in: Callable[[str], dict[str, str]]) -> None:
-    original = getattr(test._format_test_summary, "original", test._format_test_summary)
-
-    def summary(result: test.TestResult, run_id: Any, console: Any) -> str:
+    def summary(original: Any, result: test.TestResult, run_id: Any, console: Any) -> str:
         skips = skips_in(result.stdout_bytes.decode(errors="replace") if MODERN else result.stdout)
         ours = [address.spec for address in result.addresses if address.spec in skips]
         lines = [f"{console.sigil_skipped()} {spec} skipped: {skips[spec]}." for spec in ours]
@@ -25,5 +24,10 @@ def show_skips_in_summary(skips_in: Callable[[str], dict[str, str]]) -> None:
             lines.insert(0, original(result, run_id, console))
         return "\n".join(lines)
 
-    summary.original = original  # type: ignore[attr-defined]
-    test._format_test_summary = summary
+    patch(
+        test,
+        "_format_test_summary",
+        ("result", "run_id", "console"),
+        summary,
+        without='the summary of `pants test` says "succeeded" of tests that it skipped',
+    )

@@ -100,7 +100,7 @@ async def run_command(
                 step, command.description, sandbox.subject, run.milliseconds, ran_in
             )
     if shards.output and run.status == 0 and not here:
-        await add_to_shard(shards.output, process, run)
+        await add_to_shard(shards, process, run)
     return run
 
 

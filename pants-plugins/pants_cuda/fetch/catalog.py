@@ -28,8 +28,9 @@ from pants_cuda.facts.platforms import PLATFORMS
 from pants_cuda.fetch import repodata
 from pants_cuda.fetch.fetcher import Fetcher
 from pants_cuda.fetch.index import Link
-from pants_cuda.fetch.network import Response, TransferError, origin
+from pants_cuda.fetch.network import Response, TransferError
 from pants_cuda.fetch.recipes import TOOL_PYTHON
+from pants_cuda.fetch.redaction import origin, redact
 from pants_cuda.fetch.tls import named_authorities
 
 
@@ -117,7 +118,7 @@ class Catalog:
         argv = [python, "-I", "-S", repodata.__file__]
         run = subprocess.run(argv, input=query, env=env, capture_output=True, text=True)
         if run.returncode:
-            cause = re.sub(r"[a-z]+://\S*[^\s)]", origin(channel), run.stderr.strip())
+            cause = redact(run.stderr.strip(), [_with_login(channel)])
             raise CudaError(
                 f"Could not read conda-forge's index from {origin(channel)}: {cause}\n"
                 "Check the network, `[cuda].conda_mirror` and `[GLOBAL].ca_certs_path`."

@@ -15,8 +15,9 @@ from urllib.parse import quote
 from pants_cuda.errors import CudaError
 from pants_cuda.facts.lock import CONDA, Package, Part
 from pants_cuda.fetch.index import Link, project_links
-from pants_cuda.fetch.network import Client, TransferError, check_address, origin
+from pants_cuda.fetch.network import Client, TransferError, check_address
 from pants_cuda.fetch.recipes import TOOL_PYTHON, recipe, tool_part
+from pants_cuda.fetch.redaction import origin
 from pants_cuda.fetch.settings import Network
 from pants_cuda.fetch.store import Store, exclusive, in_parallel
 from pants_cuda.fetch.unpack import compile_bytecode, lay_out, staged

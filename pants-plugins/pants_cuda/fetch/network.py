@@ -18,6 +18,7 @@ from urllib3.exceptions import InvalidHeader  # pants: no-infer-dep
 from urllib3.util import Retry  # pants: no-infer-dep
 
 from pants_cuda.errors import CudaError
+from pants_cuda.fetch.redaction import origin
 from pants_cuda.fetch.settings import Network
 from pants_cuda.fetch.tls import TrustingAdapter
 
@@ -42,14 +43,6 @@ class TransferError(CudaError):
 
 class NotFoundError(TransferError):
     """The server is there and the file isn't, so another index may have it."""
-
-
-def origin(url: str) -> str:
-    """All of an address that is safe to print: mirrors put tokens in paths and queries too."""
-    parts = urlsplit(url)
-    if parts.scheme == "file":
-        return url
-    return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}"
 
 
 def check_address(url: str, option: str) -> None:

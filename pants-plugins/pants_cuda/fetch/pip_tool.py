@@ -6,11 +6,13 @@ import os
 import re
 import shutil
 import subprocess
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from pants_cuda.errors import CudaError
 from pants_cuda.fetch.recipes import TOOL_PYTHON
+from pants_cuda.fetch.redaction import UNWRAPPED, redact
 from pants_cuda.fetch.settings import Network, Staging
 from pants_cuda.sandbox.tool import Tool
 
@@ -24,18 +26,36 @@ _FOR_BUILDING = re.compile(
 )
 
 
-def where_from(network: Network) -> list[str]:
+def run_pip(
+    pip: Sequence[object],
+    arguments: Sequence[object],
+    network: Network,
+    env: Mapping[str, str] | None = None,
+) -> str | None:
+    """Runs `pip install` on the user's indexes. Returns its complaint, redacted, if it fails."""
     from pants_cuda.fetch.tls import named_authorities
 
     first, *others = network.indexes or [None]
     certificate = next(iter(named_authorities(network).values()), None)
-    return [
+    argv = (
+        *(*pip, "install", "--isolated", "--quiet", "--disable-pip-version-check", "--no-input"),
         f"--index-url={first}" if first else "--no-index",
         *(f"--extra-index-url={index}" for index in others),
         *(f"--find-links={link}" for link in network.find_links),
         *([f"--cert={certificate}"] if certificate else []),
         f"--retries={network.attempts}",
-    ]
+        f"--cache-dir={Path(network.cache, 'pip').absolute()}",
+        *arguments,
+    )
+    run = subprocess.run(
+        list(map(str, argv)),
+        env={**os.environ, **UNWRAPPED, **(env or {})},
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+    )
+    addresses = (*network.indexes, *network.find_links)
+    return redact(run.stdout.rstrip(), addresses) if run.returncode else None
 
 
 def keep_only_headers(tree: Path) -> None:
@@ -76,22 +96,18 @@ def pip_install(request: Staging[PipJob]) -> None:
 
     job, fetcher, python = request.job, Fetcher(request.network), request.job.python
     with staged(Path(request.destination).absolute()) as tree:
-        argv = [
-            *(str(fetcher.helper("python") / "bin" / TOOL_PYTHON), "-s", "-m", "pip", "install"),
-            *("--isolated", "--quiet", "--disable-pip-version-check", "--root-user-action=ignore"),
-            *("--no-compile", "--only-binary=:all:", f"--cache-dir={fetcher.cache / 'pip'}"),
+        pip = (fetcher.helper("python") / "bin" / TOOL_PYTHON, "-s", "-m", "pip")
+        arguments = (
+            *("--root-user-action=ignore", "--no-compile", "--only-binary=:all:"),
             *(f"--target={tree}", f"--python-version={python.rstrip('t')}"),
             f"--abi=cp{python.replace('.', '')}",
             *(f"--platform={tag}" for tag in job.platforms),
             *(["--no-deps"] if job.headers_only else []),
-            *where_from(request.network),
-            "--",
-            *job.requirements,
-        ]
-        env = {**os.environ, "PYTHONPATH": str(fetcher.helper("pip"))}
-        run = subprocess.run(argv, env=env, capture_output=True, text=True)
-        if run.returncode:
-            raise CudaError(f"{_advice(run.stderr, python)}\n{run.stderr.rstrip()}")
+            *("--", *job.requirements),
+        )
+        env = {"PYTHONPATH": str(fetcher.helper("pip"))}
+        if (complaint := run_pip(pip, arguments, request.network, env)) is not None:
+            raise CudaError(f"{_advice(complaint, python)}\n{complaint}")
         # Scripts name this machine's Python.
         shutil.rmtree(tree / "bin", ignore_errors=True)
         if job.headers_only:

@@ -15,6 +15,7 @@ from typing import IO, TypeVar
 from pants_cuda.errors import CudaError
 from pants_cuda.facts.lock import CONDA, Package
 from pants_cuda.fetch.network import Client, Response, TransferError
+from pants_cuda.sandbox.hashing import sha256_of
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -44,13 +45,8 @@ def in_parallel(function: Callable[[T], R], items: Sequence[T]) -> list[R]:
 
 
 def _intact(path: Path, package: Package) -> bool:
-    if not path.is_file() or path.stat().st_size != package.size:
-        return False
-    digest = hashlib.sha256()
-    with open(path, "rb") as file:
-        while chunk := file.read(1 << 20):
-            digest.update(chunk)
-    return digest.hexdigest() == package.sha256
+    size_fits = path.is_file() and path.stat().st_size == package.size
+    return size_fits and sha256_of(path) == package.sha256
 
 
 def _receive(reply: Response, package: Package, file: IO[bytes]) -> None:

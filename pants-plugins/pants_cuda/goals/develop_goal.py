@@ -34,6 +34,7 @@ from pants_cuda.goals.venv_tool import (
 )
 from pants_cuda.wheel.plan_rules import WheelPlan, WheelPlans, WheelPlansRequest, plan_wheels
 from pants_cuda.wheel.rules import WheelRequest, build_wheel
+from pants_cuda.wheel.torch_matrix import runs_with, torch_requirement
 
 _FOLDER = "cuda-develop"
 # What it takes to find a Python, and for a version manager's shim to start it.
@@ -120,9 +121,7 @@ async def cuda_develop(
     job = VenvJob(venv, base, tuple(needed))
     prepared = await run_here(PREPARE_VENV, job, f"Prepare {named}", env=env)
     version = prepared.answer
-    torch = None
-    if any(wheel.variant.torch for wheel in wheels):
-        torch = (await run_here(FIND_TORCH, venv, f"Look for PyTorch in {named}")).answer
+    torch = (await run_here(FIND_TORCH, venv, f"Look for PyTorch in {named}", env=env)).answer
     wheel = wheel_for(wheels, Python(version.endswith("t"), int(version[2:].rstrip("t"))), torch)
     if wheel is None:
         raise CudaError(
@@ -130,6 +129,13 @@ async def cuda_develop(
             f" {', '.join(versions)}. Add it, or name another environment with `--venv`."
         )
 
+    if torch and not runs_with(wheel, torch):
+        needs = dict.fromkeys(filter(None, map(torch_requirement, wheels)))
+        raise CudaError(
+            f"{target.address}, field `torch`: {named} has PyTorch {torch}, and the wheels need"
+            f" {' or '.join(needs)}. It was left as it is. Add a `cuda_torch` for it, install one"
+            " of those, or name another environment with `--venv`."
+        )
     built = await build_wheel(WheelRequest(plans, wheel), **implicitly())
     workspace.write_digest(await create_digest(CreateDigest([built.file])), path_prefix=folder)
     network = await network_settings(NetworkRequest(), **implicitly())
@@ -139,7 +145,7 @@ async def cuda_develop(
     )
     installed = await run_here(
         INSTALL_IN_VENV,
-        InstallJob(venv, path, sha256, tuple(options.extras), network.settings),
+        InstallJob(venv, path, sha256, tuple(options.extras), network.settings, torch),
         f"Install {built.file.path}",
         env={**env, **network.env},
         level=LogLevel.INFO,

@@ -1,4 +1,4 @@
-"""The pages of a static package index, as PEPs 503, 592, 658, 691 and 714 describe them.
+"""The pages of a static package index, as PEPs 503, 592, 658, 691, 700 and 714 describe them.
 
 A project's HTML page is the only record of what is published, and the other pages are made from
 it. So links that another program wrote are kept, and so is a `data-yanked` that was added by hand.
@@ -9,19 +9,21 @@ from __future__ import annotations
 import json
 import posixpath
 import shlex
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from html import escape
 from html.parser import HTMLParser
 from typing import Any, NamedTuple
 from urllib.parse import unquote, urldefrag, urljoin, urlsplit
 
-from packaging.utils import parse_wheel_filename
+from packaging.utils import parse_sdist_filename, parse_wheel_filename
+from packaging.version import Version
 
 from pants_cuda.errors import CudaError
 
 FORMAT = "1"
+HTML, JSON = "index.html", "index.json"
+FRONT, LABEL, PROJECT = "Package index", "Projects for", "Links for"  # How titles start.
 _MARK = "pants-cuda-index"
-_DISTRIBUTIONS = (".whl", ".tar.gz", ".tar.bz2", ".zip")
 _STYLE = (
     "body { font-family: sans-serif; margin: 2em } table { border-collapse: collapse }"
     " td, th { border: 1px solid #bbb; padding: .3em .6em; text-align: left }"
@@ -30,6 +32,7 @@ _STYLE = (
 
 class FileLink(NamedTuple):
     attributes: Mapping[str, str]
+    text: str = ""  # What a page showed for it, if it came from one.
 
     @property
     def url(self) -> str:
@@ -57,6 +60,9 @@ class ExistingPage(HTMLParser):
         self.links: list[FileLink] = []
         self.format: str | None = None  # None if another program wrote it.
         self._base = ""
+        self.title = ""
+        self._in_tables: set[int] = set()
+        self._tags = ["", ""]  # The last two that were opened, if nothing was closed since.
         try:
             self.feed(text)
         except (AssertionError, ValueError) as error:
@@ -69,14 +75,41 @@ class ExistingPage(HTMLParser):
 
     def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
         attributes = {name: value or "" for name, value in attrs}
+        self._tags = [self._tags[1], tag]
         if tag == "meta" and attributes.get("name") == _MARK:
             self.format = attributes.get("content")
         elif tag == "base":
             self._base = attributes.get("href", "")
         elif tag == "a" and "href" in attributes:
-            link = FileLink({**attributes, "href": urljoin(self._base, attributes["href"])})
-            if link.file.endswith(_DISTRIBUTIONS):
-                self.links.append(link)
+            href = urljoin(self._base, attributes["href"])
+            if self._tags[0] in ("td", "h2"):
+                self._in_tables.add(len(self.links))
+            self.links.append(FileLink({**attributes, "href": href}))
+        elif tag == "a":
+            self._tags[1] = ""
+
+    def handle_data(self, data: str) -> None:
+        if self._tags[1] == "a":
+            self.links[-1] = self.links[-1]._replace(text=self.links[-1].text + data)
+        elif self._tags[1] == "title":
+            self.title += data
+
+    def handle_endtag(self, tag: str) -> None:
+        self._tags = ["", ""]
+
+    def is_our(self, kind: str) -> bool:
+        """`kind` is how the title starts. Another index may lie in a folder of this one."""
+        return self.format is not None and self.title.startswith(kind)
+
+    @property
+    def added_links(self) -> list[FileLink]:
+        """Those of a front page that aren't in its headings and tables, and so aren't ours."""
+        return [link for number, link in enumerate(self.links) if number not in self._in_tables]
+
+
+def _link_lines(links: Iterable[FileLink]) -> Iterator[str]:
+    for link in links:
+        yield f"{_anchor(link.text.strip() or link.file or link.url, link.attributes)}<br>"
 
 
 def _anchor(text: str, attributes: Mapping[str, str]) -> str:
@@ -96,8 +129,16 @@ def _html(title: str, body: Iterable[str], head: str = "") -> str:
     return "\n".join(lines)
 
 
-def _json(**content: object) -> str:
-    return json.dumps({"meta": {"api-version": "1.0"}, **content}, indent=1) + "\n"
+def _json(api: str, **content: object) -> str:
+    return json.dumps({"meta": {"api-version": api}, **content}, indent=1) + "\n"
+
+
+def _version_of(link: FileLink) -> Version | None:
+    parse = parse_wheel_filename if link.file.endswith(".whl") else parse_sdist_filename
+    try:
+        return parse(link.file)[1]
+    except ValueError:
+        return None
 
 
 def _json_file(link: FileLink) -> dict[str, Any]:
@@ -110,23 +151,33 @@ def _json_file(link: FileLink) -> dict[str, Any]:
         file["core-metadata"] = _hashes(metadata) or True
     if "data-yanked" in given:
         file["yanked"] = given["data-yanked"] or True
+    if "data-upload-time" in given:
+        file["upload-time"] = given["data-upload-time"]
+    if given.get("data-size", "").isdecimal():
+        file["size"] = int(given["data-size"])
     return file
 
 
 def project_pages(project: str, links: Iterable[FileLink]) -> dict[str, str]:
     ordered = sorted(links, key=lambda link: link.file)
-    anchors = (f"{_anchor(link.file, link.attributes)}<br>" for link in ordered)
+    named = [link for link in ordered if link.file]
+    files = [_json_file(link) for link in named]
+    versions = [str(version) for version in sorted(set(filter(None, map(_version_of, named))))]
+    # Version 1.1 promises the size of every file, which another program's link doesn't give.
+    api = "1.1" if all("size" in file for file in files) else "1.0"
     return {
-        "index.json": _json(name=project, files=[_json_file(link) for link in ordered]),
-        "index.html": _html(f"Links for {project}", anchors),
+        HTML: _html(f"{PROJECT} {project}", _link_lines(ordered)),
+        JSON: _json(api, name=project, versions=versions, files=files),
     }
 
 
-def label_pages(label: str, projects: Sequence[str]) -> dict[str, str]:
-    anchors = (f"{_anchor(project, {'href': f'{project}/'})}<br>" for project in projects)
+def label_pages(label: str, projects: Iterable[str], links: Sequence[FileLink]) -> dict[str, str]:
+    """`links` are those that the page had, which all stay."""
+    by_address = {f"{project}/": FileLink({"href": f"{project}/"}, project) for project in projects}
+    others = [link for link in links if link.attributes["href"] not in by_address]
     return {
-        "index.json": _json(projects=[{"name": project} for project in projects]),
-        "index.html": _html(f"Projects for {label}", anchors),
+        HTML: _html(f"{LABEL} {label}", _link_lines((*by_address.values(), *others))),
+        JSON: _json("1.0", projects=[{"name": link.text} for link in by_address.values()]),
     }
 
 
@@ -159,9 +210,13 @@ def _section(label: str, project: str, links: Sequence[FileLink], url: str | Non
     return [*lines, "</table>"]
 
 
-def front_page(published: Mapping[tuple[str, str], Sequence[FileLink]], url: str | None) -> str:
+def front_page(
+    published: Mapping[tuple[str, str], Sequence[FileLink]],
+    url: str | None,
+    others: Iterable[FileLink],
+) -> str:
     """`published` holds the links of each label and project."""
     body = [] if url else ["<p>Put the address of this page in place of ADDRESS.</p>"]
     for (label, project), links in sorted(published.items()):
         body += _section(label, project, links, url)
-    return _html("Package index", body, f"\n<style>{_STYLE}</style>")
+    return _html(FRONT, (*body, *_link_lines(others)), f"\n<style>{_STYLE}</style>")

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import fcntl
+import filecmp
 import hashlib
 import os
 import re
 import shutil
+import time
 import zipfile
 from collections.abc import Iterable, Sequence
 from email.parser import HeaderParser
@@ -19,12 +21,13 @@ from packaging.version import Version
 
 from pants_cuda.errors import CudaError
 from pants_cuda.goals import index_pages
-from pants_cuda.goals.index_pages import ExistingPage, FileLink
+from pants_cuda.goals.index_pages import FRONT, HTML, JSON, LABEL, PROJECT, ExistingPage, FileLink
 from pants_cuda.goals.inspection import inspect_wheel
+from pants_cuda.sandbox.hashing import sha256_of
 
 MAX_METADATA = 16 << 20
 NO_LABEL = "default"
-_PAGE = "index.html"
+_ORIGINAL = "index.original.html"
 # The commit and, for an edited checkout, the date, as setuptools-scm spells them.
 _FROM_GIT = re.compile(r"g[0-9a-f]{7,}|d\d{8}")
 
@@ -45,14 +48,6 @@ def label_of(version: Version) -> str:
     """Without the commit, so that a label stays one address from release to release."""
     parts = (version.local or "").split(".")
     return ".".join(part for part in parts if not _FROM_GIT.fullmatch(part)) or NO_LABEL
-
-
-def _sha256(path: Path) -> str:
-    digest = hashlib.sha256()
-    with open(path, "rb") as file:
-        while chunk := file.read(1 << 20):
-            digest.update(chunk)
-    return digest.hexdigest()
 
 
 def _metadata(path: Path) -> bytes:
@@ -79,10 +74,11 @@ def describe(path: Path, label: str | None, wheel_url: str | None) -> NewWheel:
     # Installers look for this file beside the wheel, so it can't be offered for a wheel elsewhere.
     offered = "" if wheel_url else f"sha256={hashlib.sha256(metadata).hexdigest()}"
     attributes = {
-        "href": f"{folder and folder.rstrip('/') + '/'}{quote(path.name)}#sha256={_sha256(path)}",
+        "href": f"{folder and folder.rstrip('/') + '/'}{quote(path.name)}#sha256={sha256_of(path)}",
         "data-requires-python": headers.get("Requires-Python", ""),
         "data-core-metadata": offered,
         "data-dist-info-metadata": offered,
+        "data-size": str(path.stat().st_size),
         "data-summary": headers.get("Summary", ""),
         "data-gpus": gpus or "none",
         "data-driver": report["oldest_driver"],
@@ -115,7 +111,7 @@ def _put(path: Path, content: bytes | Path) -> None:
 def _check_unchanged(entry: NewWheel, published: FileLink | None, copy: Path) -> None:
     known = {published.hashes.get("sha256")} - {None} if published else set()
     if copy.is_file():
-        known.add(_sha256(copy))
+        known.add(sha256_of(copy))
     if published and not known:
         raise CudaError(
             f"{entry.place} is published already, with no sha256 to compare. Leave it out, or give"
@@ -144,18 +140,57 @@ def _write_pages(folder: Path, pages: dict[str, str]) -> None:
         _put(folder / name, text.encode())
 
 
+def _check_adoptable(folder: Path, page: ExistingPage) -> None:
+    """A project's page has to change, so another program's must be one that we can carry on."""
+    for name in (JSON, _ORIGINAL):
+        if (folder / name).exists() and not (name == _ORIGINAL and _is_copy(folder)):
+            raise CudaError(
+                f"{folder / name} would be overwritten, and cuda-index didn't write it. Move it,"
+                " or give another `--output` or `--label`."
+            )
+    if (folder / HTML).exists() and not any("." in link.file for link in page.links):
+        raise CudaError(
+            f"{folder / HTML} would be overwritten, and it isn't a list of files. Move it, or give"
+            " another `--output` or `--label`."
+        )
+
+
+def _is_copy(folder: Path) -> bool:
+    return (folder / HTML).exists() and filecmp.cmp(folder / HTML, folder / _ORIGINAL, False)
+
+
+def _dated(link: FileLink, folder: Path, now: str) -> FileLink:
+    """Gives a link of ours the time and size that it lacks."""
+    if "data-gpus" not in link.attributes:
+        return link
+    lacking = {"data-upload-time": now}
+    if "data-size" not in link.attributes and (folder / link.file).is_file():
+        lacking["data-size"] = str((folder / link.file).stat().st_size)
+    new = {name: value for name, value in lacking.items() if name not in link.attributes}
+    return link._replace(attributes={**link.attributes, **new})
+
+
+def _is_free(folder: Path, page: ExistingPage, kind: str, names: Sequence[str]) -> bool:
+    return page.is_our(kind) or not any((folder / name).exists() for name in names)
+
+
 def _add(root: Path, entries: Sequence[NewWheel], url: str | None) -> list[str]:
-    front = _read(root / _PAGE)
-    pages = {(p.parts[-3], p.parts[-2]): _read(p) for p in sorted(root.glob(f"*/*/{_PAGE}"))}
+    front = _read(root / HTML)
+    pages = {(p.parts[-3], p.parts[-2]): _read(p) for p in sorted(root.glob(f"*/*/{HTML}"))}
     # The folder may be a whole web site, whose other pages are none of our business.
-    published = {key: page.links for key, page in pages.items() if page.format}
+    published = {key: page.links for key, page in pages.items() if page.is_our(PROJECT)}
+    adopted = {(entry.label, entry.project) for entry in entries} - published.keys()
+    for key in sorted(adopted):
+        page = pages.get(key) or _read(root.joinpath(*key, HTML))
+        _check_adoptable(root.joinpath(*key), page)
+        published[key] = page.links
+    labels = {label: _read(root / label / HTML) for label in sorted({key[0] for key in published})}
+    known = {(*key, link.file): link for key, links in published.items() for link in links}
     report, hosted = [], []
     for entry in entries:
-        key = (entry.label, entry.project)
-        links = published.setdefault(key, pages[key].links if key in pages else [])
-        old = next((link for link in links if link.file == entry.link.file), None)
+        old = known.get((entry.label, entry.project, entry.link.file))
         _check_unchanged(entry, old, root / entry.place)
-        links += [] if old else [entry.link]
+        published[entry.label, entry.project] += [] if old else [entry.link]
         hosted += [entry] if "/" not in (old or entry.link).url else []
         report.append(f"{'Already has' if old else 'Added'} {entry.place}")
 
@@ -164,15 +199,26 @@ def _add(root: Path, entries: Sequence[NewWheel], url: str | None) -> list[str]:
         if not (root / entry.place).is_file():
             _put(root / entry.place, entry.source)
         _put(root / f"{entry.place}.metadata", entry.metadata)
+    now = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())
     for (label, project), links in published.items():
-        _write_pages(root / label / project, index_pages.project_pages(project, links))
-    for label in {label for label, _ in published}:
+        folder = root / label / project
+        if (label, project) in adopted and (label, project) in pages:
+            _put(folder / _ORIGINAL, folder / HTML)
+            report.append(f"Took over {label}/{project}/{HTML}, and kept it as {_ORIGINAL}.")
+        dated = [_dated(link, folder, now) for link in links]
+        _write_pages(folder, index_pages.project_pages(project, dated))
+    for label, page in labels.items():
         projects = sorted({project for its, project in (*pages, *published) if its == label})
-        _write_pages(root / label, index_pages.label_pages(label, projects))
-    if front.format or not (root / _PAGE).exists():
-        _write_pages(root, {_PAGE: index_pages.front_page(published, url)})
+        if _is_free(root / label, page, LABEL, (HTML, JSON)):
+            _write_pages(root / label, index_pages.label_pages(label, projects, page.links))
+        else:
+            report.append(
+                f"Left the pages in {label}/ as they are, since cuda-index didn't write them."
+            )
+    if _is_free(root, front, FRONT, (HTML,)):
+        _write_pages(root, {HTML: index_pages.front_page(published, url, front.added_links)})
     else:
-        report.append(f"Left {_PAGE} as it is, since cuda-index didn't write it.")
+        report.append(f"Left {HTML} as it is, since cuda-index didn't write it.")
     return report
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import shutil
 import subprocess
 from collections.abc import Sequence
@@ -9,13 +10,17 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from pants_cuda.errors import CudaError
-from pants_cuda.fetch.pip_tool import where_from
+from pants_cuda.fetch.pip_tool import run_pip
 from pants_cuda.fetch.settings import Network
 from pants_cuda.sandbox.tool import Tool
 
 _PRINT_VERSION = """\
 import sys, sysconfig
 print("%d.%d" % sys.version_info[:2] + "t" * bool(sysconfig.get_config_var("Py_GIL_DISABLED")))
+"""
+_PRINT_TORCH = """\
+from importlib.metadata import distributions
+print(next((found.version for found in distributions(name="torch")), ""))
 """
 
 
@@ -75,8 +80,8 @@ def prepare_venv(job: VenvJob) -> str:
 
 
 def installed_torch(venv: str) -> str | None:
-    records = Path(venv).glob("lib/*/site-packages/torch-*.dist-info")
-    return next((record.stem.removeprefix("torch-") for record in records), None)
+    """The version that the environment's Python sees, which may be its base Python's."""
+    return _run(Path(venv, "bin/python"), "-I", "-c", _PRINT_TORCH).strip() or None
 
 
 def _holds(venv: Path, wheel: Path, sha256: str) -> bool:
@@ -93,6 +98,7 @@ class InstallJob:
     sha256: str
     extras: tuple[str, ...]
     network: Network
+    torch: str | None = None  # The PyTorch that is installed, and must stay.
 
 
 def install_in_venv(job: InstallJob) -> bool:
@@ -100,17 +106,26 @@ def install_in_venv(job: InstallJob) -> bool:
     from pants_cuda.fetch.fetcher import Fetcher
 
     venv, wheel, sha256 = Path(job.venv), Path(job.wheel), job.sha256
-    fetcher = Fetcher(job.network)
-    pip = (
-        *(venv / "bin/python", "-I", fetcher.helper("pip") / "pip", "install", "--isolated"),
-        *("--quiet", "--disable-pip-version-check", "--no-input"),
-        *(f"--cache-dir={fetcher.cache / 'pip'}", *where_from(job.network)),
-    )
+    pip = (venv / "bin/python", "-I", Fetcher(job.network).helper("pip") / "pip")
+    constraints = Path("constraints.txt")
+    constraints.write_text(f"torch=={job.torch}" if job.torch else "")
+
+    def install(*arguments: object) -> None:
+        complaint = run_pip(pip, (f"--constraint={constraints}", *arguments), job.network)
+        if complaint is None:
+            return
+        if job.torch and re.search(r"\btorch\b", complaint):
+            complaint += (
+                f"\n{venv} has PyTorch {job.torch}, which is never replaced. If the requirements"
+                " rule it out, install one that they allow, or name another `--venv`."
+            )
+        raise CudaError(f"pip could not install {wheel.name}:\n{complaint}")
+
     was_current = _holds(venv, wheel, sha256)
-    _run(*pip, f"{wheel}[{','.join(job.extras)}]" if job.extras else wheel)
+    install(f"{wheel}[{','.join(job.extras)}]" if job.extras else wheel)
     # That brought the requirements, but pip leaves alone another build of the same version.
     if not _holds(venv, wheel, sha256):
-        _run(*pip, "--force-reinstall", "--no-deps", wheel)
+        install("--force-reinstall", "--no-deps", wheel)
     return was_current
 
 

@@ -78,15 +78,15 @@ class Loader:
                 before=self._lock.acquire, after_in_parent=release, after_in_child=release
             )
 
-    def unloadable(self, *, require_gpu: bool) -> list[str]:
-        """The names for which `load` fails."""
-        failed = []
+    def unloadable(self, *, require_gpu: bool) -> dict[str, str]:
+        """The names for which `load` fails, with its errors."""
+        failed = {}
         for name in self._names():
             on_gpu = self._builds(name, on_gpu=True)[0].backend != "cpu"
             try:
                 self.load(name, require_gpu=require_gpu and on_gpu)
-            except LoadError:
-                failed.append(name)
+            except LoadError as error:
+                failed[name] = str(error)
         return failed
 
     def report(self) -> str:

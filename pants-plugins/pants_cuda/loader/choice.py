@@ -10,6 +10,7 @@ from pants_cuda.loader.builds import BACKEND_LABELS, ZSTD_SINCE, Build, version_
 from pants_cuda.loader.cpu import CPU_VARIANTS
 from pants_cuda.loader.driver import Driver, Gpu
 
+_UNPROMISED = "which NVIDIA doesn't promise to run there"
 _OWN_RUNTIME = ("bundle", "static", "pip")
 
 
@@ -64,7 +65,8 @@ def judge_versions(
         build = verdict.build
         refusal = verdict.refusal or _version_refusal(build, wanted, forced=forced)
         faults = _faults(build, driver)
-        unusable = bool(faults) and len(faults) == len(driver.gpus)
+        hopeless = [fault for fault in faults if not fault.endswith(_UNPROMISED)]
+        unusable = bool(hopeless) and len(hopeless) == len(driver.gpus)
         if need_gpu and driver.problem:
             refusal = refusal or "no GPU can be used"
         if unusable and (need_gpu or not forced):
@@ -135,13 +137,17 @@ def _fault(build: Build, gpu: Gpu, driver: tuple[int, int] | None) -> str | None
     if any(covers(arch, gpu.capability, ptx=False) for arch in build.cubins):
         return None
     where = f"{gpu.name} (sm_{gpu.capability[0]}{gpu.capability[1]})"
-    if not any(covers(arch, gpu.capability, ptx=True) for arch in build.ptx):
-        return f"it has no code for {where}"
-    if build.version > driver:
+    has_ptx = any(covers(arch, gpu.capability, ptx=True) for arch in build.ptx)
+    if has_ptx and build.version <= driver:
+        return None
+    if gpu.capability == (8, 7) and "80" in build.cubins:
+        # Jetson Orin is reported to run it, so it is tried before the build is given up.
+        return f"for {where} it has only sm_80, {_UNPROMISED}"
+    if has_ptx:
         # Minor version compatibility holds for cubins alone: a driver can't compile newer PTX.
         label = version_label(build.backend, build.version)
         return f"it has only PTX for {where}, which {_needs(build.ptx_driver, label, driver)}"
-    return None
+    return f"it has no code for {where}"
 
 
 def _needs_newer_major(build: Build, driver: tuple[int, int]) -> str:

@@ -33,8 +33,8 @@ class Packaged(NamedTuple):
     """Whether DLL folders also go on PATH, for code that calls LoadLibrary in the old way."""
     modules: Sequence[str] = ()
     """The extension modules, for the self-check."""
-    need_driver: Sequence[str] = ()
-    """The libraries and modules that link NVIDIA's driver, and so can't load without it."""
+    need_driver: Mapping[str, Sequence[str]] = {}
+    """The libraries and modules that can't load without NVIDIA's driver, with their files."""
     archive: str | None = None
     """The zip file that `folder` is in, if the package was imported from one."""
 

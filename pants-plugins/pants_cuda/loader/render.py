@@ -16,6 +16,7 @@ from pants_cuda.loader import (
     choice,
     cpu,
     driver,
+    driverless,
     linker,
     self_check,
     system,
@@ -37,6 +38,7 @@ MODULES = (
     zipped,
     linker,
     api,
+    driverless,
     self_check,
 )
 
@@ -93,7 +95,7 @@ def render_loader(
     system_majors: Iterable[int] = (),
     extend_path: bool = False,
     modules: Iterable[str] = (),
-    need_driver: Iterable[str] = (),
+    need_driver: Mapping[str, Sequence[str]] | None = None,
 ) -> str:
     """The text of `<package>/_cuda_loader.py`, which doesn't depend on the order of `builds`.
 
@@ -115,7 +117,7 @@ def render_loader(
         system_majors=sorted(majors.union(system_majors)),
         extend_path=extend_path,
         modules=sorted(modules),
-        need_driver=sorted(need_driver),
+        need_driver=dict(sorted((need_driver or {}).items())),
     )
 
 

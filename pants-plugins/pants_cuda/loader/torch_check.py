@@ -11,14 +11,19 @@ from typing import NamedTuple
 
 
 class TorchNeed(NamedTuple):
-    series: tuple[int, int]
+    release: tuple[int, ...]
+    """Such as (2, 11), or (2, 9, 1) where patch releases may differ in their ABI."""
     exact: bool
     """Whether later releases are ruled out, as they are for PyTorch's full API."""
     cuda_major: int | None = None
 
     def describe(self) -> str:
         cuda = f" for CUDA {self.cuda_major}" if self.cuda_major else ""
-        return f"PyTorch {self.series[0]}.{self.series[1]}{cuda if self.exact else ' or newer'}"
+        return f"PyTorch {'.'.join(map(str, self.release))}{cuda if self.exact else ' or newer'}"
+
+    def allows(self, version: str) -> bool:
+        release = tuple(map(int, re.findall(r"\d+", version)[: len(self.release)]))
+        return release == self.release if self.exact else release >= self.release
 
 
 def import_torch(name: str, need: TorchNeed) -> None:
@@ -28,9 +33,7 @@ def import_torch(name: str, need: TorchNeed) -> None:
         if error.name != "torch":
             raise
         raise ImportError(f"{name} needs {need.describe()}, which isn't installed") from None
-    series = tuple(map(int, re.findall(r"\d+", torch.__version__)[:2]))
-    cuda = torch.version.cuda
-    fits = series == need.series if need.exact else series >= need.series
+    cuda, fits = torch.version.cuda, need.allows(torch.__version__)
     if not fits or (need.cuda_major and str(cuda).partition(".")[0] != str(need.cuda_major)):
         raise ImportError(
             f"{name} was built for {need.describe()}, but this is PyTorch {torch.__version__}"

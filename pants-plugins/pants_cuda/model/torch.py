@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 
 from pants_cuda.facts.lock import Part
-from pants_cuda.facts.torch_lock import TorchBuild, TorchLock, series_of
+from pants_cuda.facts.torch_lock import SERIES_WITH_ONE_ABI, TorchBuild, TorchLock, series_of
 from pants_cuda.model.toolchain import PartOf
 
 FULL, STABLE = "full", "stable"
@@ -32,8 +33,21 @@ class Torch:
 
     @property
     def label(self) -> str:
-        """Such as `2.11`. The patch releases of a series share their ABI."""
+        """Such as `2.11`."""
         return f"{self.series[0]}.{self.series[1]}"
+
+    def release(self, api: str) -> tuple[int, ...]:
+        """What a version must start with, or for the stable API be at least."""
+        if api == STABLE or self.series in SERIES_WITH_ONE_ABI:
+            return self.series
+        return tuple(map(int, re.findall(r"\d+", self.lock.version)[:3]))
+
+    def requirement(self, api: str) -> str:
+        if api == STABLE:
+            return f"torch>={self.label}"
+        if self.series in SERIES_WITH_ONE_ABI:
+            return f"torch=={self.label}.*"
+        return f"torch=={self.lock.version.partition('+')[0]}"
 
     def part(self, name: str, build: TorchBuild) -> PartOf:
         source = Part(TORCH, (build.package,))

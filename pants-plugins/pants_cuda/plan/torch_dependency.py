@@ -66,12 +66,11 @@ def among_dependencies(binary: Binary, api: str, torch: Torch) -> tuple[Dependen
             LinkInput(symbols, "libtorch_cpu.so", GLUE, "libtorch_glue.a"),
             LinkInput(symbols, "libtorch_cpu.so", STABLE, names[0]),
         )
-    requirement = f"torch=={torch.label}.*" if api == FULL else f"torch>={torch.label}"
     own = Dependency(
         f"PyTorch {torch.label}",
         link=link,
         folders=("torch/lib",),
         from_system=names,
-        always_requires=(requirement,),
+        always_requires=(torch.requirement(api),),
     )
     return (*others, own)

@@ -23,6 +23,7 @@ Request = TypeVar("Request")
 Answer = TypeVar("Answer")
 
 REFUSED = 3
+VARIABLES = ".variables.json"  # More of the environment, for a tool that runs on this machine.
 _TYPE = "$type"
 
 
@@ -84,6 +85,9 @@ def serve(main: Callable[[Any], object]) -> NoReturn:
     threading.Thread(target=_end_with_pants, daemon=True).start()
     with open(sys.argv[1], "rb") as file:
         request = decode(file.read())
+    if os.path.exists(VARIABLES):
+        with open(VARIABLES, "rb") as file:
+            os.environ.update(json.load(file))
     try:
         print(encode(main(request)), flush=True)
     except CudaError as error:

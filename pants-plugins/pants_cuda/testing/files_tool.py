@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 import os
 import shutil
 import zipfile
@@ -12,6 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from pants_cuda.errors import CudaError
+from pants_cuda.sandbox.hashing import sha256_of
 from pants_cuda.sandbox.layout import WORK
 from pants_cuda.sandbox.tool import Tool
 
@@ -24,14 +24,6 @@ def _explaining_os_errors() -> Iterator[None]:
         yield
     except OSError as error:
         raise CudaError(f"{error}. Check the file's permissions and the free space.") from None
-
-
-def _sha256(path: Path) -> str:
-    digest = hashlib.sha256()
-    with open(path, "rb") as file:
-        while chunk := file.read(1 << 20):
-            digest.update(chunk)
-    return digest.hexdigest()
 
 
 @_explaining_os_errors()
@@ -55,7 +47,7 @@ class HashedFiles:
 
 @_explaining_os_errors()
 def hash_files(wanted: FolderFiles) -> HashedFiles:
-    return HashedFiles(wanted.folder, {f: _sha256(Path(wanted.folder, f)) for f in wanted.files})
+    return HashedFiles(wanted.folder, {f: sha256_of(Path(wanted.folder, f)) for f in wanted.files})
 
 
 @_explaining_os_errors()
@@ -67,7 +59,7 @@ def copy_files(hashed: HashedFiles) -> None:
         shutil.copyfile(Path(folder, file), copy)
         # CI services drop this bit from artifacts.
         copy.chmod(0o755)
-        if _sha256(copy) != sha256:
+        if sha256_of(copy) != sha256:
             raise CudaError(f"{folder}/{file} changed while it was read. Run again.")
 
 

@@ -13,6 +13,7 @@ from pants.backend.python.util_rules.interpreter_constraints import InterpreterC
 from pants.backend.python.util_rules.pex import PexRequest
 from pants.backend.python.util_rules.pex_requirements import PexRequirements
 from pants.engine.fs import Digest, DigestSubset, PathGlobs
+from pants.engine.process import ProcessExecutionFailure
 from pants.engine.target import Target
 from pants.util.frozendict import FrozenDict
 
@@ -28,7 +29,10 @@ from pants_cuda.engine.compat import (
     rule,
 )
 from pants_cuda.engine.local_rules import ask_python
+from pants_cuda.engine.stage_rules import NetworkRequest, network_settings
+from pants_cuda.errors import CudaError
 from pants_cuda.facts.pythons import Python
+from pants_cuda.fetch.redaction import redact
 from pants_cuda.testing.choosing import versions_in
 from pants_cuda.testing.files_rules import make_files
 from pants_cuda.testing.files_tool import EXTRACT_PEX
@@ -112,18 +116,25 @@ class MissingPackages:
 @rule
 async def fetch_missing(request: MissingRequest) -> MissingPackages:
     """With Pants's own pex, because our pinned pip runs only on x86-64."""
-    names = ", ".join(request.requirements)
-    pex = await create_pex(
-        PexRequest(
-            output_filename="wheel-requirements.pex",
-            internal_only=True,
-            layout=PexLayout.PACKED,
-            requirements=PexRequirements(request.requirements),
-            interpreter_constraints=request.constraints,
-            additional_args=("--no-compress",),
-            description=f"Fetch {names}",
-        )
+    names = redact(", ".join(request.requirements))
+    wanted = PexRequest(
+        output_filename="wheel-requirements.pex",
+        internal_only=True,
+        layout=PexLayout.PACKED,
+        requirements=PexRequirements(request.requirements),
+        interpreter_constraints=request.constraints,
+        additional_args=("--no-compress",),
+        description=f"Fetch {names}",
     )
+    try:
+        pex = await create_pex(wanted)
+    except ProcessExecutionFailure as failure:
+        network = await network_settings(NetworkRequest(), **implicitly())
+        addresses = (*network.settings.indexes, *network.settings.find_links, *network.env.values())
+        raise CudaError(
+            f"The wheel requires {names}, which could not be fetched. Check `[python-repos]`, or"
+            f" add them to the test's dependencies.\n{redact(str(failure), addresses)}"
+        ) from None
     _, digest = await make_files(EXTRACT_PEX, pex.name, f"Unpack {names}", pex.digest)
     return MissingPackages(digest)
 

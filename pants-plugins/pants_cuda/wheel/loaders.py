@@ -54,9 +54,6 @@ def add_loaders(
         on_path = package in hooked and (package in own_loaders or any("nvrtc" in n for n in used))
         modules = _modules_in(contents, folder)
         named = [*modules.items(), *((identify(b)[0], b) for b in offered.get(package, []))]
-        free = {
-            name for name, b in named if not any(needs[p.path].driver for p in closure(b, needs))
-        }
         text = render_loader(
             package,
             builds,
@@ -65,11 +62,29 @@ def add_loaders(
             system_majors=majors,
             extend_path=on_path,
             modules=modules,
-            need_driver={name for name, _ in named} - free,
+            need_driver=_needing_a_driver(named, needs, folder, windows=windows),
         )
         contents.add(Member(path, text.encode()))
         if package in hooked:
             _call_loader_on_import(contents, f"{folder}/__init__.py")
+
+
+def _needing_a_driver(
+    named: Sequence[tuple[str, NativeMember]],
+    needs: dict[str, Needs],
+    folder: str,
+    *,
+    windows: bool,
+) -> dict[str, list[str]]:
+    """The names whose every build links the driver, with the files that `--check` examines."""
+    free = {name for name, b in named if not any(needs[p.path].driver for p in closure(b, needs))}
+    files: dict[str, list[str]] = {}
+    for name, binary in named:
+        if name not in free:
+            # On Linux, `ldd` follows a library to those that it needs.
+            parts = closure(binary, needs) if windows else [binary]
+            files.setdefault(name, []).extend(_relative(part.path, folder) for part in parts)
+    return files
 
 
 def _with_own_loaders(contents: Contents) -> set[str]:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from pants_cuda.errors import CudaError, blaming
 from pants_cuda.loader.torch_check import TorchNeed
 from pants_cuda.model.binary import Binary
-from pants_cuda.model.torch import FULL, Torch
+from pants_cuda.model.torch import FULL, STABLE, Torch
 from pants_cuda.model.variant import Variant
 from pants_cuda.plan.torch import api_of
 from pants_cuda.plan.torch_checks import locked_build, minor_mismatches
@@ -27,7 +27,19 @@ def need_of(binaries: Sequence[Binary], variant: Variant) -> TorchNeed | None:
         return None
     full = [binary for binary in using if binary.torch_api == FULL]
     majors = (binary.toolchain.toolkit.major for binary in full if binary.toolchain)
-    return TorchNeed(variant.torch.series, bool(full), next(majors, None))
+    release = variant.torch.release(FULL if full else STABLE)
+    return TorchNeed(release, bool(full), next(majors, None))
+
+
+def torch_requirement(wheel: WheelPlan) -> str | None:
+    api, torch = api_of(wheel.plan), wheel.variant.torch
+    return torch.requirement(api) if api and torch else None
+
+
+def runs_with(wheel: WheelPlan, installed: str) -> bool:
+    """Whether it works with this version of PyTorch, as one that doesn't use PyTorch does."""
+    api, torch = api_of(wheel.plan), wheel.variant.torch
+    return not (api and torch) or TorchNeed(torch.release(api), api == FULL).allows(installed)
 
 
 def best_first(wheels: Sequence[WheelPlan], installed: str | None) -> list[WheelPlan]:
@@ -35,7 +47,7 @@ def best_first(wheels: Sequence[WheelPlan], installed: str | None) -> list[Wheel
 
     def rank(wheel: WheelPlan) -> tuple[bool, tuple[int, ...]]:
         torch = wheel.variant.torch
-        at_hand = torch is not None and f"{installed}.".startswith(f"{torch.label}.")
+        at_hand = bool(torch and installed and runs_with(wheel, installed))
         return at_hand, torch.series if torch else ()
 
     return sorted(wheels, key=rank, reverse=True)

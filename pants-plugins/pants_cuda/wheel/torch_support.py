@@ -28,7 +28,7 @@ def add_torch_imports(contents: Contents) -> None:
 
 
 def check_torch_requirements(requirements: Iterable[Requirement], need: TorchNeed) -> None:
-    major, oldest = need.series
+    major, oldest = need.release[:2]
     minors = range(oldest, oldest + (1 if need.exact else _MANY))
     releases = [f"{major}.{minor}.{patch}" for minor in minors for patch in range(_MANY)]
     for requirement in requirements:
@@ -36,14 +36,9 @@ def check_torch_requirements(requirements: Iterable[Requirement], need: TorchNee
             continue
         # A pin may name a local version or a later major, which the list lacks.
         named = (clause.version.removesuffix(".*") for clause in requirement.specifier)
-        candidates = (*releases, *(version for version in named if _suits(version, need)))
+        candidates = filter(need.allows, (*releases, *named))
         if not any(requirement.specifier.contains(v, prereleases=True) for v in candidates):
             raise CudaError(
                 f"it requires {requirement}, but the wheel is built for {need.describe()}. Remove"
                 " that requirement, since the wheel gets its own, or change the field `torch`."
             )
-
-
-def _suits(version: str, need: TorchNeed) -> bool:
-    series = tuple(int(number) for number in version.split(".")[:2] if number.isdigit())
-    return series == need.series if need.exact else series >= need.series

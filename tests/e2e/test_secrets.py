@@ -1,0 +1,60 @@
+"""Logins and tokens in addresses reach neither the console nor Pants's log."""
+
+import pytest
+
+from support.loopback import broken_server
+from support.packages import sidecar_package
+from support.project import nonce
+
+SECRET = "s3cret-token"
+
+
+@pytest.fixture(scope="module")
+def project(project):
+    build = f"""
+        cuda_extension(name="m", module="leak.m", sources=["m.c"],
+                       build_requirements=["absent==1.{nonce()}"])
+        cuda_wheel(name="module", dependencies=[":m"], pythons=["3.12"])
+        cuda_locked_library(name="locked", conda=["zlib==1.3.1"], license="Zlib")
+        python_tests(name="tests", cuda_wheel=":wheel")
+    """
+    sources = {"k.c": "int f;", "m.c": "void PyInit_m(void) {}", "test_it.py": ""}
+    sources["pyproject.toml"] = '[project]\nname="leak"\nversion="1"\ndependencies=["absent"]'
+    settings = {"wheel": {"toolchains": []}, "library": {"sources": ["k.c"]}, "more": build}
+    project.write(sidecar_package("leak", sources, **settings))
+    project.package("src/leak:wheel")
+    return project
+
+
+def printed(project, *arguments, env=None):
+    run = project.refused("--cuda-download-attempts=1", *arguments, env=env)
+    logs = (path.read_text() for path in project.root.glob(".pants.d/**/*.log"))
+    return "\n".join((run.stdout, run.stderr, *logs))
+
+
+def test_an_index_that_hangs_up(project):
+    with broken_server() as host:
+        index = f"--python-repos-indexes=['http://me:{SECRET}@{host}/{SECRET}/simple']"
+        text = printed(project, index, "package", "src/leak:module")
+        assert "pip could not reach an index" in text and SECRET not in text
+
+
+def test_a_conda_mirror_that_hangs_up(project):
+    with broken_server() as host:
+        mirror = f"--cuda-conda-mirror=http://me:{SECRET}@{host}/t/{SECRET}/conda-forge"
+        text = printed(project, mirror, "cuda-lock", "src/leak:locked")
+        assert f"index from http://{host}" in text and SECRET not in text
+
+
+def test_a_proxy_that_hangs_up(project):
+    with broken_server() as host:
+        env = {"http_proxy": f"http://me:{SECRET}@{host}", "no_proxy": ""}
+        mirror = f"--cuda-conda-mirror=http://{host}/conda-forge"
+        text = printed(project, mirror, "cuda-lock", "src/leak:locked", env=env)
+        assert "Could not read" in text and SECRET not in text
+
+
+def test_the_requirements_of_a_tested_wheel(project, tmp_path):
+    (tmp_path / "absent-1-py3-none-any.whl").write_text("no zip")
+    text = printed(project, f"--python-repos-find-links={tmp_path}", "test", "src/leak:tests")
+    assert "The wheel requires absent, which could not be fetched" in text
