@@ -146,7 +146,10 @@ TOOL_PYTHON = [
 ]
 # A project with no version has that of 3rdparty/requirements.txt, so tests run what users run.
 TOOL_WHEELS = {
-    "python-packages": "auditwheel lz4 packaging pyproject-metadata webencodings",
+    "python-packages": "auditwheel lz4 packaging pathspec pyproject-metadata tomli webencodings",
+    "setuptools": "setuptools",
+    # These run on Pants's own Python, which may be 3.9, on any processor.
+    "version-packages": "packaging==26.2 tomli typing-extensions vcs-versioning",
     "pip": "pip",
     "patchelf": "patchelf",
     "rattler": "py-rattler",
@@ -174,7 +177,8 @@ def wheel_parts(catalog: Catalog) -> Iterator[Part]:
     for name, pins in TOOL_WHEELS.items():
         wheels = []
         for project, _, version in (pin.partition("==") for pin in pins.split()):
-            wheel = catalog.wheel(project, version or versions[project], X86_64)
+            platform = None if name == "version-packages" else X86_64
+            wheel = catalog.wheel(project, version or versions[project], platform)
             if wheel is None:
                 raise CudaError(f"{project} has no wheel for the pinned Python on {X86_64}.")
             wheels.append(wheel)

@@ -51,7 +51,7 @@ from pants_cuda.testing import program_rules as testing_rules
 from pants_cuda.testing import rules as pytest_rules
 from pants_cuda.toolchain import launcher_rules, part_rules, torch_rules
 from pants_cuda.toolchain import rules as toolchain_rules
-from pants_cuda.wheel import plan_rules, project_rules
+from pants_cuda.wheel import completeness_rules, plan_rules, project_rules
 from pants_cuda.wheel import rules as wheel_rules
 
 _RULE_MODULES = (
@@ -95,6 +95,7 @@ _RULE_MODULES = (
     cmake_rules,
     plan_rules,
     project_rules,
+    completeness_rules,
     wheel_rules,
     testing_fields,
     pytest_rules,

@@ -151,8 +151,8 @@ def test_develop_never_replaces_pytorch(project, tmp_path):
     unpack(write_requirement(tmp_path, "torch", nightly), site)
 
     for target, needed in (("linked", "torch==2.11.*"), ("requiring", "torch<2.12")):
-        options = ("--python-repos-indexes=[]", f"--python-repos-find-links={tmp_path}")
-        refusal = project.refused(*options, "cuda-develop", f"--venv={venv}", f"src/keep:{target}")
+        links = f"--python-repos-find-links={tmp_path}"
+        refusal = project.refused(links, "cuda-develop", f"--venv={venv}", f"src/keep:{target}")
         assert f"has PyTorch {nightly}" in refusal.stderr and needed in refusal.stderr
         assert [path.name for path in site.glob("*.dist-info")] == [f"torch-{nightly}.dist-info"]
 
@@ -190,7 +190,7 @@ def test_develop_builds_one_leg_and_keeps_an_environment_current(project, tmp_pa
 
     assert develop(1, f"--python={sys.executable}").startswith("Installed dev-1.0-cp")
     assert answer("pants_cuda_needed") == 1
-    assert len(list(venv.parent.glob("*.whl"))) == 1
+    assert len(list(venv.parent.glob("dev-*.whl"))) == 1
 
     again = develop(1, "--extras=more", active=venv)
     assert again.startswith("Already installed") and f"in {venv}" in again

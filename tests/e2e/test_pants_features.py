@@ -1,27 +1,19 @@
 """What Pants users expect of any backend."""
 
-import subprocess
-
 import pytest
 
 from pants_cuda.engine.shard_key import KNOWN_FIELDS
 from support import packages
+from support.git import git
 from support.packages import members, sidecar_package
 from support.project import PLUGIN_FOLDER, REPOSITORY, new_project
 
 
 @pytest.fixture(scope="module")
 def project(project):
-    git(project, "init")
+    git(project.root, "init")
     project.write({".git/info/exclude": ".p*/\n.pants*\ndist/\n"})
     return project
-
-
-def git(project, *arguments):
-    identity = ("-c", "user.name=test", "-c", "user.email=test@example.invalid")
-    subprocess.run(
-        ["git", *identity, *arguments], cwd=project.root, check=True, capture_output=True
-    )
 
 
 def lines(project, *arguments):
@@ -50,8 +42,8 @@ def test_introspection_sees_through_includes_and_locks(project, tmp_path):
 
     changed = ("--changed-since=HEAD", "--changed-dependents=transitive", "list")
     for file in ("src/util/twice.h", "toolchains/cu131.lock"):
-        git(project, "add", ".")
-        git(project, "commit", "-m", "so far")
+        git(project.root, "add", ".")
+        git(project.root, "commit", "-m", "so far")
         assert lines(project, *changed) == []
         project.write({file: "int twice(int x);\n"})
         assert "src/user:wheel" in lines(project, *changed)

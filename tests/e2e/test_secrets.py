@@ -19,42 +19,44 @@ def project(project):
         python_tests(name="tests", cuda_wheel=":wheel")
     """
     sources = {"k.c": "int f;", "m.c": "void PyInit_m(void) {}", "test_it.py": ""}
-    sources["pyproject.toml"] = '[project]\nname="leak"\nversion="1"\ndependencies=["absent"]'
     settings = {"wheel": {"toolchains": []}, "library": {"sources": ["k.c"]}, "more": build}
     project.write(sidecar_package("leak", sources, **settings))
-    project.package("src/leak:wheel")
+    project.package("src/leak:wheel")  # It fetches the tools, while the indexes work.
     return project
 
 
-def printed(project, *arguments, env=None):
+def printed(project, *arguments, **env):
+    """Addresses come in variables, since pantsd itself logs each command line."""
     run = project.refused("--cuda-download-attempts=1", *arguments, env=env)
     logs = (path.read_text() for path in project.root.glob(".pants.d/**/*.log"))
-    return "\n".join((run.stdout, run.stderr, *logs))
+    return "\n".join((run.stdout, run.log, *logs))
 
 
 def test_an_index_that_hangs_up(project):
     with broken_server() as host:
-        index = f"--python-repos-indexes=['http://me:{SECRET}@{host}/{SECRET}/simple']"
-        text = printed(project, index, "package", "src/leak:module")
-        assert "pip could not reach an index" in text and SECRET not in text
+        index = f"['http://me:{SECRET}@{host}/{SECRET}/simple']"
+        text = printed(project, "package", "src/leak:module", PANTS_PYTHON_REPOS_INDEXES=index)
+    assert "pip could not reach an index" in text and SECRET not in text
 
 
 def test_a_conda_mirror_that_hangs_up(project):
     with broken_server() as host:
-        mirror = f"--cuda-conda-mirror=http://me:{SECRET}@{host}/t/{SECRET}/conda-forge"
-        text = printed(project, mirror, "cuda-lock", "src/leak:locked")
-        assert f"index from http://{host}" in text and SECRET not in text
+        mirror = f"http://me:{SECRET}@{host}/t/{SECRET}/conda-forge"
+        text = printed(project, "cuda-lock", "src/leak:locked", PANTS_CUDA_CONDA_MIRROR=mirror)
+    assert f"index from http://{host}" in text and SECRET not in text
 
 
 def test_a_proxy_that_hangs_up(project):
     with broken_server() as host:
         env = {"http_proxy": f"http://me:{SECRET}@{host}", "no_proxy": ""}
         mirror = f"--cuda-conda-mirror=http://{host}/conda-forge"
-        text = printed(project, mirror, "cuda-lock", "src/leak:locked", env=env)
-        assert "Could not read" in text and SECRET not in text
+        text = printed(project, mirror, "cuda-lock", "src/leak:locked", **env)
+    assert "Could not read" in text and SECRET not in text
 
 
-def test_the_requirements_of_a_tested_wheel(project, tmp_path):
-    (tmp_path / "absent-1-py3-none-any.whl").write_text("no zip")
-    text = printed(project, f"--python-repos-find-links={tmp_path}", "test", "src/leak:tests")
-    assert "The wheel requires absent, which could not be fetched" in text
+def test_a_requirement_of_a_tested_wheel_that_cannot_be_fetched(project):
+    with broken_server(b"HTTP/1.0 404 Not Found\r\n\r\n") as host:
+        pyproject = '[project]\nname = "leak"\nversion = "1"\ndependencies = ["absent @ %s"]'
+        project.write({"src/leak/pyproject.toml": pyproject % f"http://{host}/{SECRET}/a.zip"})
+        refusal = project.refused("test", "src/leak:tests").stderr
+    assert "which could not be fetched" in refusal and SECRET not in refusal, refusal

@@ -86,6 +86,7 @@ class Run:
     stderr: str  # Without the debug lines.
     processes: list  # The descriptions of those that really ran on this machine.
     wheels: list
+    log: str  # With the debug lines.
 
     @property
     def wheel(self):
@@ -140,7 +141,9 @@ class Project:
         assert "DEPRECATED" not in stderr and "DeprecationWarning" not in stderr, stderr
         assert "Traceback (most recent call last)" not in stderr, stderr
         assert not check or done.returncode == 0, f"{done.stdout}\n{stderr}"
-        return Run(done.returncode, done.stdout, stderr, processes_in(done.stderr), wheels)
+        return Run(
+            done.returncode, done.stdout, stderr, processes_in(done.stderr), wheels, done.stderr
+        )
 
     def _if_still_there(self, warning):
         """pantsd looks once more at an earlier module's targets, and warns of their files."""

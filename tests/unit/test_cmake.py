@@ -9,8 +9,9 @@ import tomllib
 from pants_cuda.cmake import commands
 from pants_cuda.cmake.arguments import cmake_arguments, first_entries
 from pants_cuda.cmake.compile_line import read_compile_line
+from pants_cuda.cmake.exclude_tool import ExcludeJob, find_excluded
 from pants_cuda.cmake.install_tool import InstalledFile
-from pants_cuda.cmake.layout import LayoutRules, excluder, lay_out_wheel
+from pants_cuda.cmake.layout import LayoutRules, lay_out_wheel
 from pants_cuda.cmake.link_line import read_link_line
 from pants_cuda.cmake.ninja import parse_ninja
 from pants_cuda.cmake.paths import BUILD, REQUIREMENTS, ROOT, TOOLKIT, WHEEL
@@ -159,11 +160,13 @@ def test_a_library_of_the_machine_is_refused():
         (["/lib/"], "pkg/lib/libx.so", False),
         (["lib"], "pkg/lib/libx.so", True),
         (["*.py[co]"], "a.py", False),
+        (["p/**.h"], "p/a/b.h", False),
+        (["a\\#b", "#c"], "a#b", True),
         (["*.h", "!api.h"], "pkg/api.h", False),
     ],
 )
 def test_exclude_reads_like_gitignore(patterns, path, left_out):
-    assert excluder(patterns)(path) is left_out
+    assert find_excluded(ExcludeJob(patterns, (path,))) == [path] * left_out
 
 
 def test_a_library_ships_once_in_its_package_and_takes_along_what_it_links():
@@ -173,7 +176,7 @@ def test_a_library_ships_once_in_its_package_and_takes_along_what_it_links():
         for folder in ("lib", "pkg/lib")
         for path in (core.file, *core.aliases)
     ]
-    rules = LayoutRules("pkg-1", "programs", (("pkg", "src/pkg"),), (), ())
+    rules = LayoutRules("pkg-1", "programs", (("pkg", "src/pkg"),), ())
     more = [InstalledFile("/etc/pkg.conf", None), InstalledFile(f"{WHEEL}/data/share/x", None)]
     layout = lay_out_wheel(project_of(core, base), [*installed, *more], rules)
     assert layout.targets == {"core": "pkg/lib/libcore.so", "base": "pkg/lib/libbase.so"}
@@ -184,12 +187,12 @@ def test_a_library_ships_once_in_its_package_and_takes_along_what_it_links():
 def test_an_import_library_that_two_rules_install_is_named_once():
     core = target("core")
     twice = [InstalledFile(f"{WHEEL}/platlib/pkg/libcore.dll.a", core.file)] * 2
-    layout = lay_out_wheel(project_of(core), twice, LayoutRules("pkg-1", "programs", (), (), ()))
+    layout = lay_out_wheel(project_of(core), twice, LayoutRules("pkg-1", "programs", (), ()))
     assert "\n".join(layout.notes).count("pkg/libcore.dll.a") == 1
 
 
 def test_an_install_glob_that_matches_nothing_lists_the_targets():
-    rules = LayoutRules("pkg-1", "programs", (), (("cor", "pkg"),), ())
+    rules = LayoutRules("pkg-1", "programs", (), (("cor", "pkg"),))
     with pytest.raises(CudaError, match="CMake has these: core"):
         lay_out_wheel(project_of(target("core")), [], rules)
 

@@ -18,6 +18,7 @@ from pants_cuda.testing.files_tool import FolderFiles
 from pants_cuda.testing.runner import pool
 from pants_cuda.testing.runner.coverage_paths import counterparts, credit_sources
 from pants_cuda.testing.runner.install import install
+from pants_cuda.testing.runner.layout import SITE
 from pants_cuda.testing.runner.orders import (
     SANITIZER_FOUND,
     GpuOrder,
@@ -115,16 +116,6 @@ def test_the_one_matching_wheel_is_taken_from_a_folder(version, local, expected)
 
 
 @pytest.mark.parametrize(
-    "built", ["2.1+cu131", "2.2.dev3+g0123abc.cu131", "2+g0123abc.d20250101.cu131"]
-)
-def test_a_dynamic_version_is_matched_by_its_label(built):
-    files = [f"a-{v}-py3-none-{LINUX}.whl" for v in (built, "2.1", "2.1+cu131.avx2", "2+x.cu131")]
-    wanted = choosing.WantedWheel("a", None, "cu131", Tags("py3", "none"), LINUX, "")
-    assert choosing.choose_file(files, wanted, "dist") == files[0]
-    assert choosing.choose_file(files, wanted._replace(local=None), "dist") == files[1]
-
-
-@pytest.mark.parametrize(
     ("machine", "test_from", "reason"),
     [
         (("darwin", "arm64"), "dist", "and this is darwin on arm64"),
@@ -194,7 +185,7 @@ def test_damaged_and_changing_files_are_named(tmp_path, monkeypatch):
     hashes = files_tool.hash_files(FolderFiles(str(tmp_path), ("a.whl",)))
     for _ in ("no metadata", "no archive"):
         with pytest.raises(CudaError, match=r"a\.whl is damaged"):
-            files_tool.extract_wheel(str(wheel))
+            files_tool.install_wheel_file(str(wheel))
         wheel.write_bytes(b"PK")
     with pytest.raises(CudaError, match=r"a\.whl changed"):
         files_tool.copy_files(hashes)
@@ -210,11 +201,11 @@ def write(root, files):
 
 def test_nvidias_libraries_are_where_rpaths_lead_with_the_resolves_first(tmp_path, monkeypatch):
     folder = "nvidia/cu13/lib"
-    write(tmp_path, {f"resolve/{folder}/a.so": "resolve", "wheel/site/x.py": ""})
+    write(tmp_path, {f"resolve/{folder}/a.so": "resolve", f"wheel/{SITE}/x.py": ""})
     write(tmp_path, {f"wheel/requirements/1/{folder}/{n}.so": "pip" for n in "ab"})
     monkeypatch.setattr(sys, "path", [str(tmp_path / "resolve")])
     install(str(tmp_path / "wheel"), [], [])
-    found = {path.name: path.read_text() for path in (tmp_path / "wheel/site" / folder).iterdir()}
+    found = {path.name: path.read_text() for path in (tmp_path / "wheel" / SITE / folder).iterdir()}
     assert found == {"a.so": "resolve", "b.so": "pip"}
 
 

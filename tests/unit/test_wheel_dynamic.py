@@ -1,21 +1,18 @@
 """The `dynamic` keys of [project], as other backends' tables give them."""
 
-import subprocess
 from pathlib import Path
 
 import pytest
 from packaging.metadata import Metadata
 
 from pants_cuda.errors import CudaError
-from pants_cuda.wheel.git_tool import describe_checkout
-from pants_cuda.wheel.job import Described, ProjectJob
+from pants_cuda.wheel.job import ProjectJob
 from pants_cuda.wheel.metadata import load_project
 from pants_cuda.wheel.metadata_tool import find_references
 
 HEAD = '[project]\nname = "pk"\ndynamic = ["version"]\n'
 ATTR = '[tool.setuptools.dynamic]\nversion = {attr = "pk.__version__"}\n'
 REGEX = '[tool.scikit-build.metadata.version]\nprovider = "scikit_build_core.metadata.regex"\n'
-SCM = "[tool.setuptools_scm]\n"
 
 
 @pytest.fixture
@@ -62,8 +59,6 @@ def load(tmp_path, monkeypatch):
             + """result = "{a}.{1}.3x"\nremove = "x\"""",
             {"v.h": "A 1\nB 2\n"},
         ),
-        (SCM, {"PKG-INFO": "Metadata-Version: 2.1\nVersion: 1.2.3\n"}),
-        (SCM + 'fallback_version = "1.2.3"', {}),
     ],
 )
 def test_the_version_is_read_and_no_code_is_run(load, table, files):
@@ -78,7 +73,7 @@ def test_the_version_is_read_and_no_code_is_run(load, table, files):
         (ATTR, {}, "isn't in the repository"),
         (REGEX + 'input = "a"', {"a": ""}, "nothing in a matches"),
         (REGEX + 'input = "a"\nregex = "("', {"a": ""}, "are invalid"),
-        (SCM, {}, "git finds none"),
+        ("", {}, "no table that pants-cuda reads"),
     ],
 )
 def test_a_version_that_cannot_be_read_is_refused_unless_the_field_gives_it(
@@ -108,30 +103,22 @@ def test_readmes_and_requirements_come_from_files(load):
     assert list(map(str, parsed.requires_dist)) == expected
 
 
-@pytest.mark.parametrize(
-    ("settings", "tag", "distance", "dirty", "version"),
-    [
-        ("", "v1.2.3", 0, False, "1.2.3+cu131"),
-        ("", "pk-1.2.3", 4, False, "1.2.4.dev4+gabc.cu131"),
-        ("", "v1.2rc1", 0, True, "1.2rc2.dev0+gabc.dirty.cu131"),
-        ('local_scheme = "no-local-version"', "v0.23.dev0", 9, True, "0.23.dev9+cu131"),
-        ('version_scheme = "post-release"', "1.0", 2, False, "1.0.post2+gabc.cu131"),
-    ],
-)
-def test_the_version_follows_the_last_tag(load, settings, tag, distance, dirty, version):
-    git = Described(tag, distance, "abc", dirty)
-    assert load(HEAD + SCM + settings, git=git, local_version="cu131").version == version
-
-
-def test_git_is_asked_for_the_tag(tmp_path):
-    def git(*words):
-        identity = ("-c", "user.name=a", "-c", "user.email=a@example.org")
-        subprocess.run(["git", *identity, *words], cwd=tmp_path, check=True, capture_output=True)
-
-    git("init")
-    git("commit", "--allow-empty", "-m", "one")
-    assert describe_checkout(str(tmp_path)) is None
-    git("tag", "pk-v1.0")
-    git("commit", "--allow-empty", "-m", "two")
-    found = describe_checkout(str(tmp_path))
-    assert (found.tag, found.distance, found.dirty) == ("pk-v1.0", 1, False)
+def test_a_key_that_is_static_and_dynamic_has_both_parts(load):
+    pyproject = """
+        [project]
+        name = "pk"
+        version = "1"
+        dependencies = ["a", "b"]
+        optional-dependencies = {x = ["c"], y = ["d"]}
+        dynamic = ["dependencies", "optional-dependencies"]
+    """
+    table = """
+        [tool.setuptools.dynamic]
+        dependencies = {file = "more.txt"}
+        optional-dependencies = {x = {file = "more.txt"}}
+    """
+    parsed = Metadata.from_email(load(pyproject + table, {"more.txt": "b\ne"}).metadata())
+    extras = [f'{name}; extra == "{extra}"' for name, extra in ("cx", "bx", "ex", "dy")]
+    assert list(map(str, parsed.requires_dist)) == ["a", "b", "e", *extras]
+    with pytest.raises(CudaError, match="take it out of `dynamic`"):
+        load(pyproject)

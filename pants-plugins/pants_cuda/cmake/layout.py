@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import fnmatch
 import posixpath
-import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from pants_cuda.cmake import paths
@@ -21,7 +20,6 @@ class LayoutRules:
     programs_folder: str
     packages: tuple[tuple[str, str], ...]  # Each folder in the wheel, with its source.
     install: tuple[tuple[str, str], ...]
-    exclude: tuple[str, ...]
 
     def in_package(self, path: str) -> str | None:
         """Where a file of the source tree is in the wheel, if a package holds it."""
@@ -39,30 +37,21 @@ class Layout:
     warnings: list[str] = field(default_factory=list)
 
 
-def excluder(patterns: Iterable[str]) -> Callable[[str], bool]:
-    """As git reads them: the last pattern that matches a path, or a folder above it, decides."""
-    rules = [(p.startswith("!"), _regex(p.removeprefix("!"))) for p in patterns if p]
-    return lambda path: next((not kept for kept, r in reversed(rules) if r.fullmatch(path)), False)
-
-
-def _regex(pattern: str) -> re.Pattern[str]:
-    signs = {"**/": "(.*/)?", "**": ".*", "*": "[^/]*", "?": "[^/]"}
-    body = "".join(
-        signs.get(word) or (f"[{_negated(word[1:-1])}]" if len(word) > 1 else re.escape(word))
-        for word in re.findall(r"\*\*/|\*\*|\[!?[\w.-]+\]|.", pattern.strip("/"))
-    )
-    start = "" if "/" in pattern.rstrip("/") else "(.*/)?"
-    return re.compile(start + body + ("/.+" if pattern.endswith("/") else "(/.+)?"))
-
-
-def _negated(letters: str) -> str:
-    return f"^{letters[1:]}" if letters.startswith("!") else letters
+def candidates(
+    project: CMakeProject, installed: Sequence[InstalledFile], rules: LayoutRules
+) -> set[str]:
+    """The paths in the wheel that `lay_out_wheel` fills unless they are excluded."""
+    found = [_in_wheel(file.path, rules) for file in installed]
+    return set(filter(None, (*found, *(_built_in_place(t, rules) for t in project.targets))))
 
 
 def lay_out_wheel(
-    project: CMakeProject, installed: Sequence[InstalledFile], rules: LayoutRules
+    project: CMakeProject,
+    installed: Sequence[InstalledFile],
+    rules: LayoutRules,
+    excluded: Container[str] = (),
 ) -> Layout:
-    layout, excluded = Layout(), excluder(rules.exclude)
+    layout = Layout()
     owners = {path: t for t in project.targets for path in (t.file, *t.aliases)}
     places: dict[str, list[str]] = {}
     outside: list[tuple[str, CMakeTarget | None]] = []
@@ -71,7 +60,7 @@ def lay_out_wheel(
         path, target = _in_wheel(file.path, rules), owners.get(file.stands_for or "")
         if path is None and not paths.inside(file.path, f"{paths.WHEEL}/null"):
             outside.append((file.path, target))
-        if path is None or excluded(path):
+        if path is None or path in excluded:
             continue
         if file.stands_for is None:
             layout.files.setdefault(path, index)
@@ -88,7 +77,7 @@ def lay_out_wheel(
     for target in project.targets:
         # A project with no install rules writes its libraries straight into its package.
         path = _built_in_place(target, rules)
-        if path and not excluded(path) and target.name not in places:
+        if path and path not in excluded and target.name not in places:
             places[target.name] = [path]
     for name, found in places.items():
         layout.targets[name] = path = min(found, key=lambda path: _rank(path, rules))

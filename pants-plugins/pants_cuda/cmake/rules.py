@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 import posixpath
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -23,8 +24,9 @@ from pants_cuda.cmake.configure_rules import (
     configure_project,
     results_of,
 )
+from pants_cuda.cmake.exclude_tool import FIND_EXCLUDED, ExcludeJob
 from pants_cuda.cmake.install_tool import INSTALL, InstallRulesJob
-from pants_cuda.cmake.layout import LayoutRules, excluder, lay_out_wheel
+from pants_cuda.cmake.layout import LayoutRules, candidates, lay_out_wheel
 from pants_cuda.cmake.torch_package import variant_for, with_torch
 from pants_cuda.engine.compat import (
     collect_rules,
@@ -37,7 +39,7 @@ from pants_cuda.engine.compat import (
 )
 from pants_cuda.engine.files import files_in, moved
 from pants_cuda.engine.globs import escape_glob
-from pants_cuda.engine.tool_rules import run_tool
+from pants_cuda.engine.tool_rules import Sandbox, run_tool
 from pants_cuda.errors import CudaError, blaming
 from pants_cuda.facts.archs import Archs
 from pants_cuda.graph.locked import describe_locked
@@ -63,6 +65,11 @@ class CMakeShare:
     files: tuple[FileEntry, ...] = ()
     report: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
+
+
+async def _excluded(patterns: tuple[str, ...], paths: Iterable[str]) -> set[str]:
+    job = ExcludeJob(patterns, tuple(sorted(paths)))
+    return set((await run_tool(FIND_EXCLUDED, job, "Apply `exclude`", Sandbox())).answer)
 
 
 async def _packages(configured: Configured) -> tuple[dict[str, str], dict[str, FileEntry]]:
@@ -106,10 +113,11 @@ async def plan_cmake_project(request: ConfigureRequest) -> CMakeShare:
         request.distribution.programs_folder,
         tuple(packages.items()),
         request.setting(fields.InstallField),
-        (*_NEVER_SHIPPED, *settings.exclude, *request.setting(fields.ExcludeField)),
     )
+    patterns = (*_NEVER_SHIPPED, *settings.exclude, *request.setting(fields.ExcludeField))
     with blaming(where):
-        layout = lay_out_wheel(project, reply.answer, rules)
+        excluded = await _excluded(patterns, candidates(project, reply.answer, rules))
+        layout = lay_out_wheel(project, reply.answer, rules, excluded)
     targets = [project.target(name) for name in layout.targets]
     needed = await generate(configured, [name for target in targets for name in target.needs])
     generated: Tree = FrozenDict({**early, **needed})
@@ -122,10 +130,10 @@ async def plan_cmake_project(request: ConfigureRequest) -> CMakeShare:
         if source not in built and (path := rules.in_package(source))
     }
     files.update(await files_in(await create_digest(CreateDigest(configured.for_wheel))))
-    installed, excluded = results_of(reply), excluder(rules.exclude)
+    installed = results_of(reply)
     files.update((path, installed[str(index)]) for path, index in layout.files.items())
-    taken = set(layout.targets.values())
-    files = {path: file for path, file in files.items() if not excluded(path) and path not in taken}
+    left_out = {*layout.targets.values(), *await _excluded(patterns, files)}
+    files = {path: file for path, file in files.items() if path not in left_out}
 
     wanted = CMakeBinariesRequest(configured, FrozenDict(layout.targets), generated, tuple(files))
     binaries = await cmake_binaries(wanted, **implicitly())

@@ -100,6 +100,7 @@ if TYPE_CHECKING:
     stripped_python_sources: Any
     targets_at: Any
     transitive_targets: Any
+    unexpanded_targets: Any
 
 elif MODERN:
     from pants.engine import intrinsics
@@ -130,6 +131,7 @@ elif MODERN:
     resolve_dependencies = graph.resolve_dependencies
     resolve_source_paths = graph.resolve_source_paths
     transitive_targets = graph.transitive_targets
+    unexpanded_targets = graph.resolve_unexpanded_targets
 
     async def execute_locally(process: Process) -> FallibleProcessResult:
         here = _this_machine()
@@ -229,6 +231,7 @@ else:
     )
     targets_at = _by_name(target.Targets, Addresses)
     transitive_targets = _by_name(target.TransitiveTargets, target.TransitiveTargetsRequest)
+    unexpanded_targets = _by_name(target.UnexpandedTargets, Addresses)
 
     async def execute_locally(process: Process) -> FallibleProcessResult:
         here = _this_machine()

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import fnmatch
 import gc
+import os
 import posixpath
 import stat
 import time
@@ -20,6 +22,7 @@ from pants.engine.streaming_workunit_handler import (
     WorkunitsCallbackFactoryRequest,
 )
 from pants.engine.unions import UnionRule
+from pants.option.global_options import GlobalOptions
 
 from pants_cuda.engine.compat import (
     collect_rules,
@@ -29,7 +32,7 @@ from pants_cuda.engine.compat import (
 )
 from pants_cuda.engine.files import files_in
 from pants_cuda.engine.globs import escape_glob
-from pants_cuda.engine.ledger import ABSENT, Ledger, Stamp
+from pants_cuda.engine.ledger import ABSENT, Ledger, Stamp, with_folders
 from pants_cuda.engine.patches import has_hook
 from pants_cuda.errors import CudaError
 
@@ -111,13 +114,34 @@ async def ensure_fresh(paths: Iterable[str], *, globbed: bool = False) -> None:
 
 
 @dataclass(frozen=True)
-class LastCheckRequest:
-    built: Hashable  # What was made, so that each result gets a check after it.
+class Fresh:
+    pass
 
 
 @dataclass(frozen=True)
-class Fresh:
-    pass
+class WatchRequest:
+    folders: tuple[str, ...]  # Those of targets.
+    files: tuple[str, ...]  # What they read, which may be missing.
+
+
+@rule
+async def watch_targets(request: WatchRequest, options: GlobalOptions) -> Fresh:
+    """Keeps these files fresh, and the BUILD files and preludes that define the targets."""
+    preludes = await path_globs_to_paths(PathGlobs(options.build_file_prelude_globs))
+    paths = {*request.files, *preludes.files}
+    # A BUILD file further up may hold `__defaults__`.
+    for folder in with_folders(request.folders):
+        here = os.path.join(LEDGER.root, folder)
+        names = os.listdir(here) if os.path.isdir(here) else []
+        for pattern in options.build_patterns:
+            paths.update(posixpath.join(folder, name) for name in fnmatch.filter(names, pattern))
+    await ensure_fresh(paths, globbed=True)
+    return Fresh()
+
+
+@dataclass(frozen=True)
+class LastCheckRequest:
+    built: Hashable  # What was made, so that each result gets a check after it.
 
 
 @rule

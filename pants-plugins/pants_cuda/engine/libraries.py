@@ -11,7 +11,7 @@ from importlib.util import find_spec
 
 from pants_cuda.errors import CudaError
 
-LIBRARIES = ("requests", "webencodings")
+LIBRARIES = ("installer", "requests", "webencodings")
 
 if missing := [name for name in LIBRARIES if find_spec(name) is None]:
     raise CudaError(

@@ -75,8 +75,10 @@ def _offered(link: Link) -> OfferedWheel | None:
 
 
 @cache
-def _tags_for(platform: str) -> frozenset[Tag]:
-    """Those that the Python which runs our tools would accept there."""
+def _tags_for(platform: str | None) -> frozenset[Tag]:
+    """Those that the Python which runs our tools would accept there. None asks for pure Python."""
+    if platform is None:
+        return frozenset([Tag("py3", "none", "any")])
     python, platforms = numbers(TOOL_PYTHON), PLATFORMS[platform].pip_platforms()
     abi = f"cp{python[0]}{python[1]}"
     return frozenset(
@@ -142,7 +144,7 @@ class Catalog:
         wheels = filter(None, map(_offered, [k for k in links if not k.yanked] or links))
         return sorted(wheels, key=lambda wheel: (wheel.version, wheel.build, wheel.link.file))
 
-    def wheel(self, project: str, version: str, platform: str) -> Package | None:
+    def wheel(self, project: str, version: str, platform: str | None) -> Package | None:
         """`version` also stands for its post-releases, of which the oldest is taken."""
 
         def fits(wheel: OfferedWheel) -> bool:

@@ -164,7 +164,7 @@ def _rules(name: str) -> dict[str, Any] | None:
         return {"keep": keep} if keep else None
     if name == "python":
         return _compiled({"drop": _PYTHON_UNUSED, "keep": _PYTHON})
-    if name in ("python-packages", "pip"):
+    if name in ("python-packages", "pip", "setuptools"):
         return _compiled({"drop": [r"[^/]+\.data/.*"], "keep": _WHOLE_WHEEL})
     keep = {
         "nvcc": _NVCC,
@@ -178,6 +178,7 @@ def _rules(name: str) -> dict[str, Any] | None:
         ],
         "ninja": [[_ANY, r"[^/]+\.data/scripts/ninja", "bin/ninja"]],
         "rattler": _WHOLE_WHEEL,
+        "version-packages": _WHOLE_WHEEL,
     }.get(name)
     return {"keep": keep} if keep else None
 

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import fnmatch
 import logging
-import os
 import posixpath
 from dataclasses import dataclass
 from typing import Any
@@ -18,7 +16,6 @@ from pants.engine.target import (
     SourcesPathsRequest,
     TransitiveTargetsRequest,
 )
-from pants.option.global_options import GlobalOptions
 
 from pants_cuda.engine.compat import (
     collect_rules,
@@ -28,11 +25,12 @@ from pants_cuda.engine.compat import (
     rule,
     transitive_targets,
 )
-from pants_cuda.engine.fresh_rules import LEDGER, Fresh, ensure_fresh
+from pants_cuda.engine.fresh_rules import Fresh, WatchRequest, watch_targets
 from pants_cuda.engine.ledger import with_folders
 from pants_cuda.engine.place_rules import PlacesRequest, find_places
 from pants_cuda.facts import flags
 from pants_cuda.model.nodes import Node
+from pants_cuda.targets.toolchain import LockField
 
 logger = logging.getLogger(__name__)
 
@@ -43,22 +41,18 @@ class TargetInputsRequest:
 
 
 @rule
-async def watch_inputs(request: TargetInputsRequest, options: GlobalOptions) -> Fresh:
-    """The BUILD files and the sources of a target and of all that it depends on."""
+async def watch_inputs(request: TargetInputsRequest) -> Fresh:
+    """The BUILD files, preludes and sources of a target and of all that it depends on."""
     targets = await transitive_targets(TransitiveTargetsRequest([request.address]), **implicitly())
     fields = [target[SourcesField] for target in targets.closure if target.has_field(SourcesField)]
     paths = {f.file_path for f in fields if isinstance(f, SingleSourceField) and f.value}
     globbed = [SourcesPathsRequest(f) for f in fields if isinstance(f, MultipleSourcesField)]
     for found in await concurrently(resolve_source_paths(r, **implicitly()) for r in globbed):
         paths.update(found.files)
-    # A BUILD file further up may hold `__defaults__`.
-    for folder in with_folders(target.address.spec_path for target in targets.closure):
-        here = os.path.join(LEDGER.root, folder)
-        names = os.listdir(here) if os.path.isdir(here) else []
-        for pattern in options.build_patterns:
-            paths.update(posixpath.join(folder, name) for name in fnmatch.filter(names, pattern))
-    await ensure_fresh(paths, globbed=True)
-    return Fresh()
+    paths.update(field.path for field in fields if isinstance(field, LockField))
+    folders = {target.address.spec_path for target in targets.closure}
+    wanted = WatchRequest(tuple(sorted(folders)), tuple(sorted(paths)))
+    return await watch_targets(wanted, **implicitly())
 
 
 @dataclass(frozen=True)

@@ -14,17 +14,15 @@ from packaging.version import InvalidVersion, Version
 
 from pants_cuda.errors import CudaError
 from pants_cuda.plan.tags import Tags
+from pants_cuda.wheel.versions import labelled_version
 
 if TYPE_CHECKING:
     from packaging.requirements import Requirement
 
-# The commit and, for an edited checkout, the date, as setuptools-scm spells them.
-_FROM_GIT = re.compile(r"^(g[0-9a-f]{7,}(\.|$))?(d\d{8}(\.|$))?")
-
 
 class WantedWheel(NamedTuple):
     name: str
-    version: str | None  # As the user wrote it, without `local`. None if it is dynamic.
+    version: str  # Without `local`.
     local: str | None
     tags: Tags
     platform: str
@@ -33,23 +31,13 @@ class WantedWheel(NamedTuple):
     @property
     def label(self) -> str:
         local = f"+{self.local}" if self.local else ""
-        return (
-            f"{self.name} {self.version or '*'}{local} for {'-'.join((*self.tags, self.platform))}"
-        )
+        return f"{self.name} {self.version}{local} for {'-'.join((*self.tags, self.platform))}"
 
     def _is_version(self, text: str) -> bool:
         try:
-            found, base = Version(text), Version(self.version or text)
-            label = Version(f"0+{self.local}").local if self.local else None
+            return Version(text) == labelled_version(self.version, self.local)
         except InvalidVersion:
             return False
-        if self.version is None:
-            # Any other local part would be the label of another cuda_wheel.
-            rest = _FROM_GIT.sub("", found.local or "")
-            return label in (found.local, rest or None)
-        if label is None or f".{base.local}".endswith(f".{label}"):
-            return found == base
-        return found == Version(f"{base}{'.' if base.local else '+'}{label}")
 
     def matches(self, file: str) -> bool:
         parts = posixpath.basename(file)[: -len(".whl")].split("-")

@@ -1,10 +1,11 @@
-"""Reads a folder that an earlier job filled, and unpacks wheels."""
+"""Reads a folder that an earlier job filled, and installs wheels."""
 
 from __future__ import annotations
 
 import os
 import shutil
 import zipfile
+import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -14,6 +15,7 @@ from pants_cuda.errors import CudaError
 from pants_cuda.sandbox.hashing import sha256_of
 from pants_cuda.sandbox.layout import WORK
 from pants_cuda.sandbox.tool import Tool
+from pants_cuda.testing.runner.layout import ANY_PYTHON, SCRIPTS, SITE
 
 OUTPUT = f"{WORK}/files"
 
@@ -63,34 +65,45 @@ def copy_files(hashed: HashedFiles) -> None:
             raise CudaError(f"{folder}/{file} changed while it was read. Run again.")
 
 
-def _extract(wheel: str | Path) -> None:
-    with zipfile.ZipFile(wheel) as archive:
-        for member in archive.infolist():
-            path = archive.extract(member, OUTPUT)
-            if member.external_attr >> 16 & 0o100:
-                os.chmod(path, 0o755)
-
-
 @_explaining_os_errors()
 def extract_pex(pex: str) -> None:
     """Into one folder, since the RPATHs of NVIDIA's and PyTorch's wheels lead to one another."""
     for wheel in sorted(Path(pex, ".deps").iterdir()):
-        _extract(wheel)
+        with zipfile.ZipFile(wheel) as archive:
+            for member in archive.infolist():
+                path = archive.extract(member, OUTPUT)
+                if member.external_attr >> 16 & 0o100:
+                    os.chmod(path, 0o755)
 
 
 @_explaining_os_errors()
-def extract_wheel(wheel: str) -> str:
-    """Returns the wheel's METADATA."""
+def install_wheel_file(wheel: str) -> str:
+    """Installs it as in a virtual environment, and returns its METADATA."""
+    from installer import install
+    from installer.destinations import SchemeDictionaryDestination
+    from installer.exceptions import InstallerError
+    from installer.sources import WheelFile
+
+    folders = {"purelib": SITE, "platlib": SITE, "scripts": SCRIPTS, "data": ""}
+    folders["headers"] = f"include/{wheel.partition('-')[0]}"
+    schemes = {name: os.path.abspath(f"{OUTPUT}/{folder}") for name, folder in folders.items()}
     try:
-        _extract(wheel)
-        (metadata,) = Path(OUTPUT).glob("*.dist-info/METADATA")
-    except (zipfile.BadZipFile, EOFError, ValueError) as error:
+        with WheelFile.open(Path(wheel)) as source:
+            install(source, SchemeDictionaryDestination(schemes, ANY_PYTHON, "posix"), {})
+            return source.read_dist_info("METADATA")
+    except (
+        zipfile.BadZipFile,
+        zlib.error,
+        EOFError,
+        KeyError,
+        ValueError,
+        InstallerError,
+    ) as error:
         raise CudaError(f"{wheel} is damaged ({error}). Build or copy it again.") from None
-    return metadata.read_text(encoding="utf-8")
 
 
 LIST_FILES = Tool(list_files)
 HASH_FILES = Tool(hash_files)
 COPY_FILES = Tool(copy_files)
 EXTRACT_PEX = Tool(extract_pex)
-EXTRACT_WHEEL = Tool(extract_wheel)
+INSTALL_WHEEL_FILE = Tool(install_wheel_file, libraries=True)

@@ -40,7 +40,7 @@ from pants_cuda.testing.files_rules import (
     make_files,
     take_files,
 )
-from pants_cuda.testing.files_tool import EXTRACT_WHEEL
+from pants_cuda.testing.files_tool import INSTALL_WHEEL_FILE
 from pants_cuda.testing.python_rules import (
     Interpreter,
     InterpreterRequest,
@@ -52,7 +52,7 @@ from pants_cuda.testing.python_rules import (
 )
 from pants_cuda.testing.runner.layout import WHEELS
 from pants_cuda.wheel.plan_rules import WheelPlan, WheelPlans, WheelPlansRequest, plan_wheels
-from pants_cuda.wheel.project_rules import ProjectRequest
+from pants_cuda.wheel.project_rules import ProjectRequest, VersionRequest, version_in_checkout
 from pants_cuda.wheel.rules import WheelRequest, build_wheel
 from pants_cuda.wheel.torch_matrix import best_first
 
@@ -77,10 +77,7 @@ def _wheel_for(plans: WheelPlans, interpreter: Interpreter, torch: str | None) -
 
 
 def _name_and_version(content: bytes, project: ProjectRequest) -> tuple[str, str | None]:
-    """Read here, because the tool that validates it all needs a download.
-
-    A dynamic version is left open. It may come from git, of which a test runner has too little.
-    """
+    """The version is None if it is dynamic. The tool that validates all this needs x86-64."""
     try:
         text, _ = webencodings.decode(content, "utf-8")
         table = parse_toml(re.sub(r"\r\n?", "\n", text))["project"]
@@ -99,8 +96,13 @@ async def _from_folder(request: WheelRequest, option: str) -> FileEntry:
     project = ProjectRequest.of(plans, wheel)
     pyproject = await path_globs_to_digest(PathGlobs([escape_glob(project.path)]))
     contents = await get_digest_contents(pyproject)
+    name, version = _name_and_version(b"".join(file.content for file in contents), project)
+    if version is None:
+        found = await version_in_checkout(VersionRequest(project), **implicitly())
+        version = found.version
     wanted = choosing.WantedWheel(
-        *_name_and_version(b"".join(file.content for file in contents), project),
+        name,
+        version,
         wheel.local_version,
         wheel.tags,
         wheel.platform.tag,
@@ -136,7 +138,9 @@ async def unpack_wheel(request: UnpackRequest, cuda: CudaSubsystem) -> UnpackedW
         file = built.file
     wheel = await create_digest(CreateDigest([file]))
     with blaming(request.wheel.plans.target.address):
-        metadata, digest = await make_files(EXTRACT_WHEEL, file.path, f"Unpack {file.path}", wheel)
+        metadata, digest = await make_files(
+            INSTALL_WHEEL_FILE, file.path, f"Unpack {file.path}", wheel
+        )
     return UnpackedWheel(digest, metadata.encode())
 
 
@@ -148,7 +152,7 @@ class InstallRequest:
 
 @dataclass(frozen=True)
 class InstalledWheel:
-    folder: str  # It holds `site`, and `requirements` if the test's resolve lacks any.
+    folder: str  # The wheel's prefix. It has `requirements` too, if the test's resolve lacks any.
     digest: Digest
 
 
@@ -164,7 +168,7 @@ async def install_wheel(request: InstallRequest) -> InstalledWheel:
         chosen = _wheel_for(plans, interpreter, supplied.versions.get("torch"))
     wheel = await unpack_wheel(UnpackRequest(WheelRequest(plans, chosen)), **implicitly())
     folder = f"{WHEELS}/{wheel.digest.fingerprint[:12]}"
-    digests = [await add_prefix(AddPrefix(wheel.digest, f"{folder}/site"))]
+    digests = [await add_prefix(AddPrefix(wheel.digest, folder))]
     with blaming(address, "cuda_wheel"):
         requirements = choosing.requirements_of(
             wheel.metadata, interpreter.markers, parse_requirement

@@ -21,6 +21,7 @@ from pants_cuda.engine.compat import (
     rule,
     targets_at,
 )
+from pants_cuda.engine.fresh_rules import WatchRequest, watch_targets
 from pants_cuda.engine.local_rules import run_here
 from pants_cuda.engine.tool_rules import Sandbox, run_tool
 from pants_cuda.errors import CudaError, blaming
@@ -49,6 +50,7 @@ def _is_release_of(locked: str, version: str) -> bool:
 
 async def _lock_of(target: Target) -> Lock:
     version, path = target[ToolkitVersionField].value, target[LockField].path
+    await watch_targets(WatchRequest((target.address.spec_path,), (path,)), **implicitly())
     digest = await path_globs_to_digest(PathGlobs([path]))
     cure = f"Run `pants cuda-lock {target.address}`."
     for file in await get_digest_contents(digest):

@@ -20,6 +20,7 @@ from pants_cuda.engine.compat import (
     rule,
     targets_at,
 )
+from pants_cuda.engine.fresh_rules import WatchRequest, watch_targets
 from pants_cuda.engine.stage_rules import stage
 from pants_cuda.errors import CudaError, blaming
 from pants_cuda.facts.lock import Part
@@ -32,6 +33,7 @@ from pants_cuda.toolchain.torch_tool import FETCH_TORCH
 
 async def _lock_of(target: Target) -> TorchLock:
     version, path = target[TorchVersionField].value, target[TorchLockField].path
+    await watch_targets(WatchRequest((target.address.spec_path,), (path,)), **implicitly())
     spellings, cure = (version, f"{version}.0"), f"Run `pants cuda-lock {target.address}`."
     for file in await get_digest_contents(await path_globs_to_digest(PathGlobs([path]))):
         with blaming(target.address, "lock"):

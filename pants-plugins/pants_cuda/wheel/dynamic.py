@@ -1,6 +1,6 @@
 """Fills in the `dynamic` keys of [project] from the settings of the project's usual backend.
 
-None of the project's code is run: a value is read from its files, or from git's tags.
+None of the project's code is run: a value is read from its files, or was found in git.
 """
 
 from __future__ import annotations
@@ -12,13 +12,26 @@ import re
 from typing import Any
 
 from pants_cuda.errors import CudaError
-from pants_cuda.wheel import scm
 from pants_cuda.wheel.job import ProjectJob
 from pants_cuda.wheel.pyproject import README_TYPES, beside, read_text, table_at
 
 # What hatchling and scikit-build-core look for, unless they are given a pattern.
 _ASSIGNMENT = r"""(?i)^(?:__version__|version) *(?:: *str *)?= *(['"])v?(?P<value>.+?)\1"""
 _MOST_IMPORTS = 8
+# PEP 808 lets a backend add to these where [project] has them too.
+_EXTENDABLE = {
+    *("authors", "maintainers", "classifiers", "keywords", "urls", "license-files"),
+    *("dependencies", "optional-dependencies", "import-names", "import-namespaces"),
+    *("entry-points", "scripts", "gui-scripts"),
+}
+
+
+def _extended(static: Any, more: Any) -> Any:
+    if isinstance(static, dict) and isinstance(more, dict):
+        return {**static, **{key: _extended(static.get(key, []), more[key]) for key in more}}
+    if isinstance(static, list) and isinstance(more, list):
+        return [*static, *(item for item in more if item not in static)]
+    return static  # Of the wrong type, which the validation explains.
 
 
 class Dynamic:
@@ -27,31 +40,36 @@ class Dynamic:
         self._setuptools = table_at(document, "tool", "setuptools")
         self.looked_at: set[str] = set()
         """Every file that was sought, whether or not it is there."""
-        self.uses_git = False
 
     def wanted(self) -> list[str]:
         keys = self._document["project"].get("dynamic", [])
         if not isinstance(keys, list) or not all(isinstance(key, str) for key in keys):
             raise CudaError(f'`dynamic` is {keys!r}. Write a list such as ["version"].')
-        given = set(self._document["project"])
+        given = set(self._document["project"]) - _EXTENDABLE
         if self._job.version is not None:
             given.add("version")
         return [key for key in keys if key not in given]
 
-    def value(self, key: str) -> Any:
+    def found(self, key: str) -> Any:
+        """The dynamic part of a key, or None if no table says where it comes from."""
         try:
-            value = self._version() if key == "version" else self._other(key)
+            return self._version() if key == "version" else self._other(key)
         except (AttributeError, LookupError, TypeError, ValueError, re.error) as error:
             raise CudaError(
                 f"the settings for the dynamic `{key}` are invalid: {error!r}."
             ) from None
+
+    def whole_value(self, key: str) -> Any:
+        value, static = self.found(key), self._document["project"].get(key)
         if value is None:
-            cure = "Set `version` in [project], or on the cuda_wheel"
+            cure = "Write all of it in [project], and take it out of `dynamic`"
+            if key == "version":
+                cure = "Set `version` in [project], or on the cuda_wheel"
             raise CudaError(
                 f"`{key}` is dynamic, and no table that pants-cuda reads says where it comes from. "
-                f"{cure if key == 'version' else 'Write it in [project]'}."
+                f"{cure}."
             )
-        return value
+        return value if static is None else _extended(static, value)
 
     def _path(self, name: str) -> str:
         path = beside(self._job.pyproject, name)
@@ -95,16 +113,7 @@ class Dynamic:
             if isinstance(pattern, str):
                 return self._search(hatch["path"], pattern)["version"]
             return self._search(hatch["path"], _ASSIGNMENT)["value"]
-        if matched := self._matched("version"):
-            return matched
-        settings = scm.settings_in(self._document)
-        if settings is None:
-            return None
-        # An sdist has no history, and says its version here.
-        if os.path.isfile(self._path("PKG-INFO")):
-            return self._search("PKG-INFO", r"^Version: *(\S+)")[1]
-        self.uses_git = True
-        return scm.version_from(self._job.git, settings)
+        return self._matched("version") or (self._job.found.version if self._job.found else None)
 
     def _matched(self, key: str) -> str | None:
         """The value that scikit-build-core's regex provider gives."""

@@ -11,13 +11,11 @@ from pants_cuda.model.dependency import Requirement
 
 
 @dataclass(frozen=True)
-class Described:
-    """Where the checkout stands, as `git describe` says."""
+class FoundVersion:
+    """What the checkout says of a project's version."""
 
-    tag: str
-    distance: int
-    commit: str
-    dirty: bool
+    version: str  # Without the wheel's label.
+    files: tuple[tuple[str, str], ...] = ()  # The paths and texts that its backend would write.
 
 
 @dataclass(frozen=True)
@@ -26,7 +24,7 @@ class ProjectJob:
     version: str | None = None
     local_version: str | None = None
     requires: tuple[str, ...] = ()
-    git: Described | None = None
+    found: FoundVersion | None = None
     torch: TorchNeed | None = None
 
 

@@ -13,7 +13,7 @@ from typing import Any
 
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import InvalidName, canonicalize_name
-from packaging.version import InvalidVersion, Version
+from packaging.version import Version
 from pyproject_metadata import ConfigurationError, StandardMetadata
 
 from pants_cuda.errors import CudaError
@@ -27,8 +27,9 @@ from pants_cuda.wheel.pyproject import (
     read_document,
     read_text,
 )
-from pants_cuda.wheel.scm import version_files
+from pants_cuda.wheel.spdx import canonical_expression, conjunction
 from pants_cuda.wheel.torch_support import check_torch_requirements
+from pants_cuda.wheel.versions import labelled_version
 
 # All that some reader of METADATA takes for the end of a line, and other control characters.
 _CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f\x85\u2028\u2029]")
@@ -60,12 +61,8 @@ class Project:
 
     def add_licenses(self, expressions: Iterable[str]) -> None:
         """A project that gives no expression gets none: a partial one would misstate its terms."""
-        own = self.core.license
-        terms = sorted({term for expression in expressions for term in expression.split(" AND ")})
-        if isinstance(own, str):
-            stated = [f"({own})"] if " OR " in own else own.split(" AND ")
-            if more := [term for term in terms if term not in stated]:
-                self.core.license = " AND ".join((*stated, *more))
+        if isinstance(self.core.license, str):
+            self.core.license = conjunction(self.core.license, expressions)
 
     def metadata(self, more_licenses: Iterable[str] = ()) -> bytes:
         message = self.core.as_rfc822()
@@ -88,7 +85,7 @@ def load_project(job: ProjectJob) -> Project:
 
 def _project(path: str, document: dict[str, Any], job: ProjectJob) -> Project:
     dynamic = Dynamic(job, document)
-    table = {**document["project"], **{key: dynamic.value(key) for key in dynamic.wanted()}}
+    table = {**document["project"], **{key: dynamic.whole_value(key) for key in dynamic.wanted()}}
     table.pop("dynamic", None)
     if not table.get("name"):
         raise CudaError("no name is given. Set `name` in [project].")
@@ -107,12 +104,12 @@ def _project(path: str, document: dict[str, Any], job: ProjectJob) -> Project:
         except (ValueError, TypeError, NotImplementedError) as error:
             raise CudaError(f"[project] is invalid: {error}") from None
     _check_extras(core)
-    core.version = _final_version(table["version"], job.local_version)
+    core.version = labelled_version(table["version"], job.local_version)
     for file in core.license_files or []:
         licenses[file.as_posix()] = read_text(beside(path, file.as_posix()))
     name = core.canonical_name.replace("-", "_")
     _entry_points(core)
-    written = version_files(document, core.version)
+    written = dict(job.found.files) if job.found else {}
     project = Project(name, str(core.version), licenses, core, written)
     project.require(job.requires)
     if job.torch:
@@ -130,25 +127,7 @@ def _settle_version(table: dict[str, Any], field: str | None) -> None:
         table["version"] = field
     elif "version" not in table:
         raise CudaError("no version is given. Set `version` in [project], or on the cuda_wheel.")
-    _final_version(table["version"], None)
-
-
-def _final_version(text: object, local: str | None) -> Version:
-    try:
-        version = Version(str(text))
-    except InvalidVersion:
-        raise CudaError(f"{text!r} isn't a version. Write one such as 1.2.0 or 1.2rc1.") from None
-    if not local:
-        return version
-    try:
-        label = Version(f"0+{local}").local
-    except InvalidVersion:
-        raise CudaError(
-            f"{local!r} isn't a local version. Use letters, digits and dots, as in cu131.avx2."
-        ) from None
-    if f".{version.local}".endswith(f".{label}"):
-        return version
-    return Version(f"{version}{'.' if version.local else '+'}{label}")
+    labelled_version(table["version"], None)
 
 
 def _usual_licenses(path: str, document: dict[str, Any]) -> dict[str, str]:
@@ -183,15 +162,10 @@ def _inline_license(path: str, table: dict[str, Any]) -> dict[str, str]:
 
 
 def _license_expression(text: str) -> str:
-    from packaging.licenses import InvalidLicenseExpression, canonicalize_license_expression
-
     try:
-        return canonicalize_license_expression(text)
-    except InvalidLicenseExpression:
-        raise CudaError(
-            f"`license` is {text!r}, which isn't an SPDX expression. Write one such as "
-            '"MIT" or "LicenseRef-Mine", or use `license = {text = "..."}`.'
-        ) from None
+        return canonical_expression(text)
+    except CudaError as error:
+        raise CudaError(f'`license`: {error} Or use `license = {{text = "..."}}`.') from None
 
 
 def _inline_readme(path: str, table: dict[str, Any]) -> None:

@@ -14,10 +14,12 @@ from pants_cuda.wheel.job import ProjectJob
 class References:
     globs: tuple[str, ...]  # The other files that the metadata is made from.
     complete: bool  # If not, one of those may name more, so ask again with them in place.
-    git: bool  # Whether the version comes from git.
+    scm: bool  # Whether setuptools-scm or hatch-vcs has a say in the version or writes it out.
+    names_files: bool  # Whether it says what the wheel must hold.
 
 
 def find_references(job: ProjectJob) -> References:
+    from pants_cuda.wheel import named_files, scm
     from pants_cuda.wheel.dynamic import Dynamic
     from pants_cuda.wheel.pyproject import read_document, references
 
@@ -27,11 +29,12 @@ def find_references(job: ProjectJob) -> References:
         keys = dynamic.wanted()
     for key in keys:
         try:
-            dynamic.value(key)
+            dynamic.found(key)
         except CudaError:
             failed = True  # `name_project` explains it, if it fails with every file in place.
     globs = sorted({*references(job.pyproject, document), *map(glob.escape, dynamic.looked_at)})
-    return References(tuple(globs), not failed, dynamic.uses_git)
+    uses_scm = scm.settings_in(document) is not None or bool(scm.hatch_hook(document))
+    return References(tuple(globs), not failed, uses_scm, named_files.names_files(document))
 
 
 @dataclass(frozen=True)
@@ -48,5 +51,12 @@ def name_project(job: ProjectJob) -> Named:
     return Named(project.name, project.version)
 
 
+def check_license(expression: str) -> None:
+    from pants_cuda.wheel.spdx import canonical_expression
+
+    canonical_expression(expression)
+
+
+CHECK_LICENSE = Tool(check_license, libraries=True)
 FIND_REFERENCES = Tool(find_references, libraries=True)
 NAME_PROJECT = Tool(name_project, libraries=True)

@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import posixpath
+import re
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 from pants.base.build_root import BuildRoot
 from pants.engine.env_vars import CompleteEnvironmentVars
-from pants.engine.fs import Digest, MergeDigests, PathGlobs
+from pants.engine.fs import AddPrefix, Digest, MergeDigests, PathGlobs
 from pants.engine.internals.session import SessionValues
 
 from pants_cuda.engine.compat import (
+    add_prefix,
     collect_rules,
     digest_to_snapshot,
     implicitly,
@@ -22,18 +24,22 @@ from pants_cuda.engine.compat import (
 from pants_cuda.engine.fresh_rules import ensure_fresh
 from pants_cuda.engine.globs import escape_glob
 from pants_cuda.engine.local_rules import run_here
+from pants_cuda.engine.stage_rules import download_part
 from pants_cuda.engine.tool_rules import Sandbox, run_tool
 from pants_cuda.errors import CudaError, blaming
+from pants_cuda.fetch.recipes import tool_part
 from pants_cuda.loader.torch_check import TorchNeed
 from pants_cuda.sandbox.tool import Answer, Request, Tool
 from pants_cuda.targets import wheel_fields
-from pants_cuda.wheel.git_tool import DESCRIBE_CHECKOUT
-from pants_cuda.wheel.job import Described, ProjectJob
+from pants_cuda.wheel.job import FoundVersion, ProjectJob
 from pants_cuda.wheel.metadata_tool import FIND_REFERENCES, NAME_PROJECT
 from pants_cuda.wheel.torch_matrix import need_of
+from pants_cuda.wheel.version_tool import FIND_VERSION, PACKAGES, VersionJob
 
 if TYPE_CHECKING:
     from pants_cuda.wheel.plan_rules import WheelPlan, WheelPlans
+
+_VERSION_VARIABLES = r"PATH|HOME|SOURCE_DATE_EPOCH|(SETUPTOOLS_SCM|VCS_VERSIONING)_\w+"
 
 
 @dataclass(frozen=True)
@@ -60,6 +66,7 @@ class ProjectFiles:
     job: ProjectJob
     name: str
     version: str
+    names_files: bool
 
 
 async def _ask(
@@ -71,21 +78,25 @@ async def _ask(
 
 
 @dataclass(frozen=True)
-class CheckoutRequest:
-    folder: str
-
-
-@dataclass(frozen=True)
-class Checkout:
-    described: Described | None
+class VersionRequest:
+    project: ProjectRequest
 
 
 @rule
-async def ask_git(request: CheckoutRequest, root: BuildRoot, session: SessionValues) -> Checkout:
-    env = {k: v for k, v in session[CompleteEnvironmentVars].items() if k in ("PATH", "HOME")}
-    folder = posixpath.join(root.path, request.folder)
-    reply = await run_here(DESCRIBE_CHECKOUT, folder, "Ask git for the version", env=env)
-    return Checkout(reply.answer)
+async def version_in_checkout(
+    request: VersionRequest, root: BuildRoot, session: SessionValues
+) -> FoundVersion:
+    project, variables = request.project, session[CompleteEnvironmentVars]
+    packages = await add_prefix(AddPrefix(await download_part(tool_part(PACKAGES)), PACKAGES))
+    reply = await run_here(
+        FIND_VERSION,
+        VersionJob(root.path, ProjectJob(project.path, project.version, project.local_version)),
+        f"Find the version of {project.path}",
+        env={name: variables[name] for name in variables if re.fullmatch(_VERSION_VARIABLES, name)},
+        digest=packages,
+    )
+    with blaming(project.pyproject.address, "pyproject"):
+        return reply.answer
 
 
 @rule
@@ -106,12 +117,12 @@ async def read_project(request: ProjectRequest) -> ProjectFiles:
         digest = await merge_digests(MergeDigests((digest, referenced)))
         if wanted.complete:
             break
-    if wanted.git:
-        checkout = await ask_git(CheckoutRequest(posixpath.dirname(request.path)), **implicitly())
-        job = replace(job, git=checkout.described)
+    if wanted.scm:
+        question = VersionRequest(replace(request, torch=None))
+        job = replace(job, found=await version_in_checkout(question, **implicitly()))
     await ensure_fresh((await digest_to_snapshot(digest)).files, globbed=True)
     project = await _ask(request, digest, NAME_PROJECT, job)
-    return ProjectFiles(digest, job, project.name, project.version)
+    return ProjectFiles(digest, job, project.name, project.version, wanted.names_files)
 
 
 def rules() -> Any:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import posixpath
 from typing import Any
 
-import tomllib
+import tomli
 import webencodings
 
 from pants_cuda.errors import CudaError
@@ -33,7 +33,7 @@ def read_text(path: str, *, strict: bool = True) -> str:
 
 def read_document(path: str) -> dict[str, Any]:
     try:
-        document = tomllib.loads(read_text(path))
+        document = tomli.loads(read_text(path))
     except (ValueError, RecursionError) as error:
         raise CudaError(f"{path} isn't valid TOML: {error}.") from None
     if not isinstance(document.get("project"), dict):

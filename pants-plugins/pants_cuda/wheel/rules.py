@@ -35,7 +35,7 @@ from pants_cuda.engine.dist import Claim, claim_paths, path_in_dist
 from pants_cuda.engine.files import files_in, moved
 from pants_cuda.engine.remote_rules import DownloadRequest, download
 from pants_cuda.engine.tool_rules import Sandbox, run_tool
-from pants_cuda.errors import blaming
+from pants_cuda.errors import CudaError, blaming
 from pants_cuda.link.rules import NativesRequest, build_natives
 from pants_cuda.link.supply_rules import Supply, SupplyRequest, supply_dependency
 from pants_cuda.model.binary import Binary
@@ -44,9 +44,11 @@ from pants_cuda.model.variant import Variant
 from pants_cuda.plan.dependencies import winpthreads
 from pants_cuda.sandbox.layout import WORK
 from pants_cuda.targets import wheel_fields
+from pants_cuda.wheel.completeness_rules import check_named_files, check_nothing_is_hidden
 from pants_cuda.wheel.components import components_of
 from pants_cuda.wheel.device_files import device_files
 from pants_cuda.wheel.job import NvidiaWheel, Placed, PlacedBinary, WheelJob, Written
+from pants_cuda.wheel.metadata_tool import CHECK_LICENSE
 from pants_cuda.wheel.plan_rules import WheelPlan, WheelPlans, WheelPlansRequest, plan_wheels
 from pants_cuda.wheel.project_rules import ProjectRequest, read_project
 from pants_cuda.wheel.torch_matrix import need_of
@@ -125,6 +127,13 @@ async def check_targets(request: ChecksRequest) -> TargetsChecked:
     address = request.plans.target.address
     targets = await transitive_targets(TransitiveTargetsRequest([address]), **implicitly())
     await report_unused(request.plans, targets.dependencies, set(await files_in(request.metadata)))
+    await check_nothing_is_hidden(request.plans.target, tuple(targets.dependencies))
+    for node in request.plans.graph.nodes:
+        if node.locked and node.locked.license:
+            description = f"Check the licence of {node.address}"
+            reply = await run_tool(CHECK_LICENSE, node.locked.license, description, Sandbox())
+            with blaming(node.address, "license"):
+                reply.check()
     return TargetsChecked()
 
 
@@ -136,6 +145,9 @@ async def build_wheel(request: WheelRequest) -> BuiltWheel:
     await check_targets(ChecksRequest(request.plans, project.digest), **implicitly())
     python = await stripped_python_sources(PythonSourceFilesRequest(targets.dependencies))
     sources = await files_in(python.stripped_source_files.snapshot.digest)
+    planned = (*sources, *(item.path for item in (*wheel.files, *wheel.plan.binaries)))
+    if lack := await check_named_files(project, planned):
+        raise CudaError(f"{target.address}, field `dependencies`: {lack}")
     natives = await build_natives(
         NativesRequest(wheel.plan, wheel.platform, request.plans.graph), **implicitly()
     )

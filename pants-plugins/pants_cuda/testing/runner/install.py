@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import configparser
 import glob
 import json
 import os
@@ -11,15 +10,8 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from pants_cuda.testing.runner.layout import STARTUP
+from pants_cuda.testing.runner.layout import ANY_PYTHON, SCRIPTS, SITE, STARTUP
 from pants_cuda.testing.runner.sitecustomize import VARIABLE
-
-_SCRIPT = """\
-import sys
-from importlib.metadata import EntryPoint
-sys.argv[0] = {name!r}
-sys.exit(EntryPoint({name!r}, {value!r}, "").load()())
-"""
 
 
 def _link_nvidia_libraries(site: Path, folders: Sequence[str]) -> None:
@@ -32,17 +24,16 @@ def _link_nvidia_libraries(site: Path, folders: Sequence[str]) -> None:
                 link.symlink_to(os.path.abspath(library))
 
 
-def _write_scripts(site: Path, folder: Path) -> None:
-    entry_points = configparser.ConfigParser(delimiters="=", interpolation=None)
-    entry_points.optionxform = str  # type: ignore[assignment, method-assign]
-    entry_points.read(site.glob("*.dist-info/entry_points.txt"), encoding="utf-8")
-    folder.mkdir(exist_ok=True)
-    for group in {"console_scripts", "gui_scripts"}.intersection(entry_points):
-        for name, value in entry_points[group].items():
-            # A sandbox's path can be too long for a `#!` line.
-            command = shlex.join((sys.executable, "-c", _SCRIPT.format(name=name, value=value)))
-            (folder / name).write_text(f'#!/bin/sh\nexec {command} "$@"\n', encoding="utf-8")
-            (folder / name).chmod(0o755)
+def _point_scripts_at_this_python(folder: Path) -> None:
+    """Through a shell, since a sandbox's path can be too long for a `#!` line."""
+    placeholder = f"#!{ANY_PYTHON}\n".encode()
+    start = f"""#!/bin/sh\n'''exec' {shlex.quote(sys.executable)} "$0" "$@"\n' '''\n"""
+    for script in folder.glob("*"):
+        text = script.read_bytes()
+        if text.startswith(placeholder):
+            script.unlink()  # It may be a link into Pants's store.
+            script.write_bytes(start.encode() + text.removeprefix(placeholder))
+            script.chmod(0o755)
 
 
 def _in_front(variable: str, entry: object, default: str = "") -> str:
@@ -52,9 +43,9 @@ def _in_front(variable: str, entry: object, default: str = "") -> str:
 def install(wheel: str, roots: Sequence[str], tests: Sequence[str]) -> dict[str, str]:
     """Returns the variables under which a Python imports it."""
     home = Path(wheel).absolute()
-    site, requirements = home / "site", sorted(map(str, home.glob("requirements/*")))
+    site, requirements = home / SITE, sorted(map(str, home.glob("requirements/*")))
     _link_nvidia_libraries(site, [*sys.path, *requirements])
-    _write_scripts(site, home / "bin")
+    _point_scripts_at_this_python(home / SCRIPTS)
     settings = {
         "site": str(site),
         "requirements": requirements,
@@ -64,5 +55,5 @@ def install(wheel: str, roots: Sequence[str], tests: Sequence[str]) -> dict[str,
     return {
         VARIABLE: json.dumps(settings),
         "PYTHONPATH": _in_front("PYTHONPATH", os.path.abspath(STARTUP)),
-        "PATH": _in_front("PATH", home / "bin", os.defpath),
+        "PATH": _in_front("PATH", home / SCRIPTS, os.defpath),
     }

@@ -11,6 +11,9 @@ ROOT = ".cuda-test"
 ORDERS = f"{ROOT}/orders"
 STARTUP = f"{ROOT}/startup"
 WHEELS = f"{ROOT}/wheels"
+# In a wheel's folder, as deep as in a virtual environment, so that paths to its data hold.
+SITE, SCRIPTS = "lib/python3/site-packages", "bin"
+ANY_PYTHON = "/python-of-the-test"  # In a script's first line, until that Python is known.
 SANITIZERS = f"{ROOT}/sanitizers"
 # The plugin's own modules go by another name in pytest, since the tests may import the real ones.
 SHIPPED_PACKAGE = "_pants_cuda"

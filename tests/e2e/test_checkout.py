@@ -1,0 +1,109 @@
+"""What a wheel takes from the checkout beside its sources: tags, preludes, and files to ship."""
+
+import shutil
+
+import pytest
+
+from support.git import commit, git
+from support.packages import call, members, one_library, sidecar_package
+
+PLAIN = {"toolchains": []}
+
+
+@pytest.fixture(scope="module")
+def project(project):
+    git(project.root, "init")
+    project.write({".git/info/exclude": ".p*/\n.pants*\ndist/\n"})
+    return project
+
+
+def test_the_version_follows_the_projects_own_tags_also_for_a_test(project):
+    pyproject = """
+        [project]
+        name = "tagged"
+        dynamic = ["version"]
+        [tool.setuptools_scm]
+        root = "../.."
+        git_describe_command = "git describe --dirty --tags --long --match pk-v*"
+    """
+    sources = {"k.c": "int f;", "pyproject.toml": pyproject}
+    sources["test_it.py"] = "def test_it(): import tagged"
+    more = 'python_tests(name="tests", cuda_wheel=":wheel")'
+    project.write(sidecar_package("tagged", sources, wheel=PLAIN, more=more))
+    commit(project.root, "pk-v1.2.3")
+    assert project.package("src/tagged:wheel").wheel.name.startswith("tagged-1.2.3-")
+
+    commit(project.root, "docs-v9.0.0")
+    refusal = project.refused("--cuda-test-from=dist", "test", "src/tagged:tests").stderr
+    assert "has no wheel of tagged 1.2.4.dev1+g" in refusal
+    assert project.package("src/tagged:wheel").wheel.name.startswith("tagged-1.2.4.dev1+g")
+
+
+def test_files_that_the_project_names_must_ship(project):
+    pyproject = """
+        [project]
+        name = "named"
+        version = "1.0"
+        scripts = {named = "named_cli:main"}
+        [tool.setuptools]
+        packages = ["named"]
+        package-data = {named = ["tuning/*.json", "py.typed", "*.pyi"]}
+    """
+    data = ("named/tuning/h100.json", "named/py.typed", "named/_C.pyi", "named_cli.py")
+    build = """
+        python_sources(name="python", sources=%r)
+        resources(name="data", sources=%r)
+        cuda_shared_library(name="k", sources=["k.c"], package="named")
+        cuda_wheel(name="wheel", dependencies=[":python", ":data", ":k"])
+    """
+    files = {**dict.fromkeys((*data, "named/__init__.py", "named/a.txt"), ""), "k.c": "int f;"}
+    files.update({"pyproject.toml": pyproject, "BUILD": build % (["named/*.py"], ["named/a.txt"])})
+    project.write({f"examples/named/{name}": text for name, text in files.items()})
+    run = project.refused("package", "examples/named:wheel")
+    assert all(f"examples/named/{name}, for " in run.stderr for name in data) and not run.compilers
+
+    project.write({"examples/named/BUILD": build % (["**/*.py*"], ["**/*.json", "**/py.typed"])})
+    assert set(data) <= set(members(project.package("examples/named:wheel").wheel))
+
+
+def test_a_file_that_git_tracks_and_pants_ignores_is_named(project):
+    more = 'resources(name="data", sources=["*.bin"])'
+    wheel = {**PLAIN, "dependencies": [":python", ":sidecar", ":data"]}
+    sources = {"k.c": "int f;", "table.bin": "", "build/__init__.py": "", "notes.log": ""}
+    project.write(sidecar_package("hidden", sources, wheel=wheel, more=more))
+    commit(project.root)
+    project.write({".gitignore": "*.bin\n*.log\nbuild/\n"})
+    refusal = project.refused("--no-pantsd", "package", "src/hidden:wheel").stderr
+    assert "would lack src/hidden/build/__init__.py, src/hidden/table.bin, which git" in refusal
+    project.write({".gitignore": "*.log\n"})
+    wheel = project.run("--no-pantsd", "package", "src/hidden:wheel").wheel
+    assert "hidden/table.bin" in members(wheel)
+    (project.root / ".gitignore").unlink()
+
+
+def swap(project, folder, files):
+    """As a code generator or a sync does: no file is written where pantsd watches."""
+    new = project.root.parent / "swapped"
+    shutil.copytree(project.root / folder, new)
+    for name, text in files.items():
+        (new / name).write_text(text)
+    shutil.move(project.root / folder, project.root.parent / f"old-{folder}")
+    shutil.move(new, project.root / folder)
+
+
+def test_a_prelude_and_a_toolchain_that_are_swapped_are_read_again(project, tmp_path):
+    build = 'cuda_shared_library(KS, sources=["k.c"], defines=our_defines())'
+    files = {"k.c": "int f(void) { return V; }"}
+    project.write(one_library("swap", files, build, 'toolchains=["tools:cuda"]'))
+    project.write({"macros/m.py": 'def our_defines(): return ["V=1"]'})
+    project.write({"tools/BUILD": 'cuda_toolchain(name="cuda", version="13.1")'})
+
+    def package():
+        return project.run("--build-file-prelude-globs=macros/*.py", "package", "src/swap:wheel")
+
+    assert call(package().wheel, tmp_path / "1", "f") == {"f": "1"}
+    swap(project, "macros", {"m.py": 'def our_defines(): return ["V=2"]'})
+    assert call(package().wheel, tmp_path / "2", "f") == {"f": "2"}
+    swap(project, "tools", {"BUILD": 'cuda_toolchain(name="cuda", version="12.4")'})
+    assert "+cu124" in package().wheel.name
+    shutil.rmtree(project.root / "src/swap")
