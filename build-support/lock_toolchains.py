@@ -150,6 +150,7 @@ TOOL_WHEELS = {
     "setuptools": "setuptools",
     # These run on Pants's own Python, which may be 3.9, on any processor.
     "version-packages": "packaging==26.2 tomli typing-extensions vcs-versioning",
+    "notices": "nvidia-cuda-cccl==13.3.5.0.6",
     "pip": "pip",
     "patchelf": "patchelf",
     "rattler": "py-rattler",

@@ -24,12 +24,12 @@ jobs:
         pants: [2.25.0, 2.26.0, 2.27.0, 2.28.0, 2.29.0, 2.30.0, 2.31.0, 2.32.0, 2.33.0]
     steps:
       # In a folder of its own, since the launcher would take the release from our pants.toml.
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v7
         with:
           path: pants-cuda
           persist-credentials: false
 
-      - uses: actions/setup-python@v5
+      - uses: actions/setup-python@v7
         with:
           python-version: "3.12"
 

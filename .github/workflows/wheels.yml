@@ -14,6 +14,7 @@ concurrency:
   group: ${{ github.workflow }}-${{ github.ref }}
 
 jobs:
+  # The checkouts have all history, since a version may come from git's tags.
   shard:
     runs-on: ubuntu-24.04
     strategy:
@@ -21,11 +22,12 @@ jobs:
       matrix:
         shard: [0, 1, 2, 3]
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v7
         with:
           persist-credentials: false
+          fetch-depth: 0
 
-      - uses: actions/cache/restore@v4
+      - uses: actions/cache/restore@v6
         with:
           path: ${{ runner.temp }}/parts
           key: parts-${{ github.run_id }}-${{ github.run_attempt }}
@@ -40,7 +42,7 @@ jobs:
           ./pants --cuda-shards-from="$RUNNER_TEMP/parts" \
             cuda-shard --shard="$SHARD" --minutes=300 --output="$RUNNER_TEMP/shard" '::'
 
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v7
         if: ${{ !cancelled() }}
         with:
           name: shard-${{ matrix.shard }}
@@ -54,16 +56,17 @@ jobs:
     if: ${{ !cancelled() }}
     runs-on: ubuntu-24.04
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v7
         with:
           persist-credentials: false
+          fetch-depth: 0
 
-      - uses: actions/download-artifact@v4
+      - uses: actions/download-artifact@v8
         with:
           pattern: shard-*
           path: ${{ runner.temp }}/parts
 
-      - uses: actions/cache/save@v4
+      - uses: actions/cache/save@v6
         with:
           path: ${{ runner.temp }}/parts
           key: parts-${{ github.run_id }}-${{ github.run_attempt }}
@@ -73,7 +76,7 @@ jobs:
           ./pants --cuda-shards-from="$RUNNER_TEMP/parts" \
             --filter-target-type=cuda_wheel,cuda_test package '::'
 
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v7
         with:
           name: dist
           path: dist/
@@ -85,11 +88,12 @@ jobs:
     runs-on: ${{ vars.GPU_RUNNER }}
     timeout-minutes: 60
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v7
         with:
           persist-credentials: false
+          fetch-depth: 0
 
-      - uses: actions/download-artifact@v4
+      - uses: actions/download-artifact@v8
         with:
           name: dist
           path: dist/
@@ -97,7 +101,7 @@ jobs:
       - name: Test on the GPU
         run: ./pants --tag=gpu --cuda-require-gpu --cuda-test-from=dist test --report '::'
 
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v7
         if: ${{ !cancelled() }}
         with:
           name: test-reports
@@ -113,36 +117,92 @@ jobs:
     runs-on: ${{ matrix.runner }}
     timeout-minutes: 60
     steps:
-      - uses: actions/setup-python@v5
+      - uses: actions/setup-python@v7
         with:
           python-version: "3.12"
 
-      - uses: actions/download-artifact@v4
+      - uses: actions/download-artifact@v8
         with:
           name: dist
           path: dist/
 
-      - run: python -m pip install packaging
+      - run: python -m pip install packaging uv
 
       - name: Install and load each wheel that suits this machine
         shell: python
         run: |
-          import pathlib, subprocess, sys, tempfile, zipfile
-          from packaging.tags import sys_tags
+          import email, json, pathlib, re, subprocess, sys, tempfile, zipfile
+          from packaging.tags import platform_tags
           from packaging.utils import parse_wheel_filename
 
-          wheels = sorted(pathlib.Path("dist").rglob("*.whl"))
-          wheels = [w for w in wheels if parse_wheel_filename(w.name)[3] & set(sys_tags())]
-          if not wheels:
+          # Each file gets a process of its own, so that none leans on what another has loaded.
+          LOAD = """
+          import ctypes, importlib, importlib.metadata, sys
+          project, file, *modules = sys.argv[1:]
+          for module in modules:
+              importlib.import_module(module)
+          for path in importlib.metadata.files(project) if file else ():
+              if f"/{path.as_posix()}".endswith(f"/{file}"):
+                  ctypes.CDLL(str(path.locate()))
+          """
+          NO_DRIVER = r"lib(cuda|nvidia-ml)\.so\.1: cannot open"
+          NO_DLL = "DLL load failed|Could not find module"  # Windows doesn't say which.
+
+          def torch_of(archive):
+              """The very build that the wheel was compiled against, as its SBOM names it."""
+              for name in archive.namelist():
+                  if name.endswith("/sboms/pants-cuda.cdx.json"):
+                      for part in json.loads(archive.read(name))["components"]:
+                          if part["name"] == "torch":
+                              build = part["version"].partition("+")[2]
+                              backend = [f"--torch-backend={build}"] if build else []
+                              return [f"torch=={part['version']}", *backend]
+              return []
+
+          def python_of(archive, tag):
+              if tag.abi != "none":
+                  return f"3.{tag.interpreter[3:]}{'t' * tag.abi.endswith('t')}"
+              (name,) = (n for n in archive.namelist() if n.endswith(".dist-info/METADATA"))
+              allowed = email.message_from_bytes(archive.read(name))["Requires-Python"]
+              return allowed or sys.executable
+
+          def check(wheel, project, tag, folder):
+              archive, uv = zipfile.ZipFile(wheel), [sys.executable, "-m", "uv"]
+              names, torch = archive.namelist(), torch_of(archive)
+              python = pathlib.Path(folder, "Scripts/python.exe" if "win" in tag.platform else "bin/python")
+              subprocess.run([*uv, "venv", "--no-project", "--python", python_of(archive, tag), folder], check=True)
+              subprocess.run([*uv, "pip", "install", "--python", python, wheel, *torch], check=True)
+
+              loaders = [n[:-3].replace("/", ".") for n in names if n.endswith("/_cuda_loader.py")]
+              for loader in loaders:
+                  subprocess.run([python, "-I", "-m", loader, "--check"], check=True)
+              steps = [(n, "", n.split("/")[0]) for n in names if re.fullmatch(r"\w+/__init__\.py", n)]
+              links_driver = False
+              for name in (n for n in names if re.search(r"\.(so[.\d]*|pyd|dll)$", n)):
+                  content, module = archive.read(name), re.sub(r"\.[^/]*$", "", name).replace("/", ".")
+                  links_driver |= "cudart" not in name and bool(re.search(rb"nv(cuda|ml)\.dll", content))
+                  if f"PyInit_{module.rpartition('.')[2]}\0".encode() in content:
+                      steps.append((name, "", module))
+                  else:
+                      steps.append((name, re.sub(r"^[^/]+\.data/\w+/", "", name), *["torch"][: len(torch)], *loaders))
+              for name, *step in steps:
+                  done = subprocess.run([python, "-I", "-c", LOAD, project, *step], stderr=subprocess.PIPE, text=True)
+                  if not done.returncode:
+                      print(f"Loaded {name}", flush=True)
+                  elif re.search(NO_DLL if links_driver and "win" in tag.platform else NO_DRIVER, done.stderr):
+                      print(f"::warning::{name} needs NVIDIA's driver, so only the job `test` loads it.")
+                  else:
+                      sys.exit(f"{name} of {wheel.name} doesn't load:\n{done.stderr}")
+
+          suited = 0
+          for wheel in sorted(pathlib.Path("dist").rglob("*.whl")):
+              project, _, _, (tag,) = parse_wheel_filename(wheel.name)
+              if tag.platform in platform_tags():
+                  suited += 1
+                  with tempfile.TemporaryDirectory() as folder:
+                      check(wheel, project, tag, folder)
+          if not suited:
               sys.exit("No wheel suits this machine. Take its runner out of the matrix.")
-          for wheel in wheels:
-              with tempfile.TemporaryDirectory() as site:
-                  pip = [sys.executable, "-m", "pip", "install", "--target", site]
-                  subprocess.run([*pip, wheel], check=True)
-                  for name in zipfile.ZipFile(wheel).namelist():
-                      if name.endswith("/_cuda_loader.py"):
-                          check = [sys.executable, "-m", name[:-3].replace("/", "."), "--check"]
-                          subprocess.run(check, cwd=site, check=True)
 
   release:
     needs: [test, load]
@@ -151,7 +211,10 @@ jobs:
       && (needs.test.result == 'success' || vars.GPU_RUNNER == '') }}
     runs-on: ubuntu-24.04
     timeout-minutes: 30
-    concurrency: index
+    concurrency:
+      group: index
+      # Otherwise a third tag would cancel the release of the second.
+      queue: max
     permissions:
       contents: write
       pages: write
@@ -159,12 +222,19 @@ jobs:
       GH_TOKEN: ${{ github.token }}
       GH_REPO: ${{ github.repository }}
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v7
 
-      - uses: actions/download-artifact@v4
+      - uses: actions/download-artifact@v8
         with:
           name: dist
           path: dist/
+
+      - name: Check the sizes
+        run: |
+          if find dist -name '*.whl' -size +2147483647c | grep .; then
+            echo "::error::A file of a release must be under 2 GiB. List fewer SMs, or split the wheel."
+            exit 1
+          fi
 
       - name: Check out the index
         run: |
@@ -180,10 +250,16 @@ jobs:
             --wheel-url="https://github.com/$GH_REPO/releases/download/$GITHUB_REF_NAME" \
             'dist/**/*.whl'
 
+      # An immutable release takes files only while it is a draft.
       - name: Attach the wheels to the release
         run: |
-          gh release view "$GITHUB_REF_NAME" || gh release create "$GITHUB_REF_NAME" --verify-tag --generate-notes
-          find dist -name '*.whl' -exec gh release upload --clobber "$GITHUB_REF_NAME" {} +
+          tag=$GITHUB_REF_NAME
+          gh release view "$tag" || gh release create "$tag" --draft --verify-tag --generate-notes
+          published=$(gh release view "$tag" --json isDraft,assets --jq 'select(.isDraft | not).assets[].name')
+          find dist -name '*.whl' | while read -r wheel; do
+            grep -qxF "${wheel##*/}" <<<"$published" || gh release upload --clobber "$tag" "$wheel"
+          done
+          gh release edit "$tag" --draft=false
 
       - name: Publish the index
         run: |

@@ -2,7 +2,16 @@
 
 import pytest
 
-from support.packages import call, library_in, one_library
+from support.packages import (
+    call,
+    elf_in,
+    library_in,
+    members,
+    one_library,
+    python,
+    sidecar_package,
+    unpack,
+)
 
 CUDA = 'toolchains=["toolchains:cu131"], archs="90-real"'
 WHICH = """
@@ -43,7 +52,7 @@ def built(project, tmp_path_factory):
         cuda_library(name="narrow", sources=["twice.cu"], include_dirs=["narrow"])
         cuda_library(name="wide", sources=["twice.cu"], include_dirs=["wide"])
         cuda_shared_library(KS, dependencies=[":flag", ":cxx", ":narrow", ":wide"],
-            sources=["op.cu.cc", "sub/*", "*.S", "only.c", "boot.asm"],
+            sources=["op.cu.cc", "sub/*", "*.S", "only.c", "boot.*"],
             languages={"**/*.txt": "cuda"},
             conditional={"os==windows": {"sources": ["*.c"]}})
     """
@@ -80,6 +89,99 @@ def test_a_star_in_a_conditional_stays_within_its_folder(built):
 )
 def test_what_can_have_no_effect_gets_a_warning(built, warning):
     assert warning in built[0].stderr
+
+
+@pytest.mark.parametrize(
+    ("fields", "wheel", "said"),
+    [
+        ('sources=["k.c", "*.asm"]', "", "`sources`: src/lost/boot.asm is neither compiled"),
+        ('sources=["k.c"], host_flags=["-Wl,-z,now"]', "", "`host_flags`: `-Wl,-z,now` is for a"),
+        ('sources=["k.c"], host_flags=["-I.."]', "", "it names .., which is outside the repo"),
+        ('sources=["k.cu"], nvcc_flags=["-cudart=static"]', "", "`cuda_runtime` decides"),
+        ('sources=[], dependencies=[":l"], nvcc_flags=["-ftz=true"]', "", "Set it on src/lost:l "),
+        ('sources=["k.c"], exports=["f", "g"]', "", "libk.so has no symbol that matches 'g'"),
+        (
+            'sources=["k.c"], exports=["f", "g"]',
+            'platforms=["win_amd64"]',
+            "k.dll has no symbol that matches 'g'",
+        ),
+        ('sources=["k.c"]', 'bundle_libs=["curand"]', "curand is in no target's `cuda_libs`"),
+        ('sources=["k.c"], link_flags=["-L.", "-lcufft"]', "", 'add cuda_libs=["cufft"]'),
+    ],
+)
+def test_what_would_be_lost_is_refused(project, fields, wheel, said):
+    files = {"k.c": "int f(void) { return 1; }", "k.cu": "", "boot.asm": ""}
+    build = f'cuda_library(name="l", sources=["k.cu"])\ncuda_shared_library(KS, {fields})'
+    project.write(one_library("lost", files, build, f"{CUDA}, {wheel}"))
+    assert said in project.refused("package", "src/lost:wheel").stderr
+
+
+@pytest.mark.parametrize(
+    ("dependency", "said"),
+    [
+        ('python_requirement(name="d", requirements=["absent"])', "adds no requirement"),
+        ('archive(name="d", format="zip")', "what it builds wouldn't go into this wheel"),
+        (
+            'python_source(name="d", source="m.py", dependencies=[":f"])\n'
+            'file(name="f", source="k.c")',
+            "it would lack src/other/k.c",
+        ),
+    ],
+)
+def test_a_dependency_that_would_not_go_in_is_refused(project, dependency, said):
+    wheel = {"toolchains": [], "dependencies": [":sidecar", ":d"]}
+    project.write(sidecar_package("other", {"k.c": "", "m.py": ""}, wheel=wheel, more=dependency))
+    assert said in project.refused("package", "src/other:wheel").stderr
+
+
+@pytest.mark.parametrize("external", [[], ["libgomp.so.1"]])
+def test_link_flags_as_a_setup_py_has_them(project, tmp_path, external):
+    files = {
+        "k.c": """
+            int threads(void) {
+              int count = 0;
+            #pragma omp parallel num_threads(3) reduction(+ : count)
+              count += 1;
+              return count;
+            }
+        """,
+        "driver.c": "#include <cuda.h>\nint start(void) { return cuInit(0); }",
+    }
+    build = """
+        cuda_shared_library(name="k", sources=["k.c"], package="pasted", host_flags=["-fopenmp"],
+            link_flags=["-fopenmp", "-s"])
+        cuda_shared_library(name="d", sources=["driver.c"], package="pasted", link_flags=["-lcuda"])
+    """
+    wheel = {"dependencies": [":k", ":d"], "external_libraries": external}
+    project.write(sidecar_package("pasted", files, wheel=wheel, more=build))
+    wheel = project.package("src/pasted:wheel").wheel
+    assert "libcuda.so.1" in library_in(wheel, "pasted/libd.so").needed
+    assert not elf_in(wheel, "pasted/libk.so").symbols(dynamic=False)
+    if external:
+        assert "libgomp.so.1" in library_in(wheel, "pasted/libk.so").needed
+        assert not [name for name in members(wheel) if "gomp" in name]
+    else:
+        assert call(wheel, tmp_path, "threads") == {"threads": "3"}
+
+
+def test_the_distutils_comments_of_cython_are_followed_or_refused(project, tmp_path):
+    module = """
+        # distutils: define_macros=V=2
+        # distutils: extra_compile_args = -DX=40
+        cimport ours
+        def f(): return ours.V + ours.W + ours.X
+    """
+    declarations = '# distutils: include_dirs = inc\ncdef extern from "v.h":\n    int V, W, X\n'
+    files = {"m.pyx": module, "ours.pxd": declarations, "inc/v.h": "#define W 300\n"}
+    build = """cuda_extension(name="k", module="told.m", sources=["m.pyx"], host_flags=["-O0"],
+        include_dirs=["."], build_requirements=["cython==3.1.4"])"""
+    project.write(one_library("told", files, build, 'pythons=["3.12"]'))
+    site = unpack(project.package("src/told:wheel").wheel, tmp_path)
+    assert python(site, "import told.m; print(told.m.f())") == "342"
+
+    project.write({"src/told/m.pyx": "# distutils: extra_link_args = -Wl,-z,now\n"})
+    refusal = project.refused("package", "src/told:wheel").stderr
+    assert "`# distutils: extra_link_args = -Wl,-z,now`" in refusal and "`link_flags`" in refusal
 
 
 def test_cython_outside_an_extension_is_refused(project):

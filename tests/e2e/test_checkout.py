@@ -34,7 +34,8 @@ def test_the_version_follows_the_projects_own_tags_also_for_a_test(project):
     assert project.package("src/tagged:wheel").wheel.name.startswith("tagged-1.2.3-")
 
     commit(project.root, "docs-v9.0.0")
-    refusal = project.refused("--cuda-test-from=dist", "test", "src/tagged:tests").stderr
+    options = ("--python-pip-version=latest", "--cuda-test-from=dist")
+    refusal = project.refused(*options, "test", "src/tagged:tests").stderr
     assert "has no wheel of tagged 1.2.4.dev1+g" in refusal
     assert project.package("src/tagged:wheel").wheel.name.startswith("tagged-1.2.4.dev1+g")
 

@@ -77,6 +77,25 @@ def test_sms_share_ptx_only_where_a_source_is_the_same_for_them(project):
     ]
 
 
+def test_shared_ptx_keeps_what_the_back_end_makes_of_each_sm(project):
+    bodies = {
+        "plain": "p[0] = expf(p[1]);",
+        "asks": 'p[0] = __nvvm_reflect("__CUDA_ARCH");',
+        "libdevice": "p[0] = sinpif(p[1]) + tgammaf(p[2]);",
+    }
+    start = 'extern "C" __device__ int __nvvm_reflect(const char *);\nextern "C" __global__ void'
+    files = {f"{name}.cu": f"{start} k(float *p) {{ {body} }}" for name, body in bodies.items()}
+    files["cluster.cu"] = f"{start} __launch_bounds__(256, 1, 2) k(int *p) {{ p[0] = 1; }}"
+    code = 'cuda_device_code(name="ptx", sources=["*.cu"], package="kept", format="ptx")'
+    wheels = []
+    for share in (True, False):
+        wheel = {"dependencies": [":ptx"], "archs": "80;86;90", "share_ptx": share}
+        project.write(sidecar_package("kept", files, wheel=wheel, more=code))
+        wheels.append(members(project.package("src/kept:wheel").wheel))
+    assert wheels[0] == wheels[1]
+    assert b".maxclusterrank 2" in wheels[0]["kept/cluster.compute_90.ptx"]
+
+
 EDITED = """
     struct Pair {{ {type} first; {padding} {type} second; }};
     constexpr int kTimes = {constant};

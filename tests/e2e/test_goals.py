@@ -5,11 +5,10 @@ import re
 import shutil
 import subprocess
 import sys
-import zipfile
 
 import pytest
 
-from support.packages import KERNEL, conda_env, sidecar_package, unpack
+from support.packages import KERNEL, conda_env, sidecar_package, unpack, write_requirement
 from support.project import REPOSITORY, VERSION
 
 MODULE = """
@@ -119,17 +118,6 @@ def test_clangd_reads_every_file_without_an_error(project):
 
     refusal = project.refused("cuda-compile-commands", "--cuda=12.4", "src/edit:wheel").stderr
     assert "choose from [13.1]" in refusal
-
-
-def write_requirement(folder, name, version="1"):
-    path = folder / f"{name}-{version}-py3-none-any.whl"
-    with zipfile.ZipFile(path, "w") as wheel:
-        info, headers = f"{name}-{version}.dist-info", f"Name: {name}\nVersion: {version}\n"
-        wheel.writestr(f"{name}.py", "")
-        wheel.writestr(f"{info}/METADATA", f"Metadata-Version: 2.1\n{headers}")
-        wheel.writestr(f"{info}/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\n")
-        wheel.writestr(f"{info}/RECORD", "")
-    return path
 
 
 def test_develop_never_replaces_pytorch(project, tmp_path):

@@ -1,5 +1,6 @@
 """Libraries from conda-forge and PyPI, by `cuda_locked_library`."""
 
+import json
 import re
 
 import pytest
@@ -51,6 +52,41 @@ def test_condas_libraries_ship_under_private_names_with_their_licences(project, 
     assert licensed >= {"zlib", "openssl", "eigen"}
 
 
+@pytest.mark.parametrize("by_cmake", [False, True])
+def test_an_external_library_is_needed_and_not_shipped(project, by_cmake):
+    lists = """
+        cmake_minimum_required(VERSION 3.24)
+        project(outer C)
+        find_package(ZLIB REQUIRED)
+        add_library(k SHARED sum.c)
+        target_link_libraries(k ZLIB::ZLIB)
+        install(TARGETS k DESTINATION outer)
+    """
+    target = 'cuda_cmake_project(name="k"' if by_cmake else "cuda_shared_library(KS"
+    build = f'{target}, sources=["*.c", "*.txt"], dependencies=["third:zlib"])'
+    files = {"sum.c": SOURCES["sum.c"], "CMakeLists.txt": lists}
+    project.write(one_library("outer", files, build, 'external_libraries=["libz.so.1"]'))
+    wheel = project.package("src/outer:wheel").wheel
+    assert "libz.so.1" in library_in(wheel, "outer/libk.so").needed
+    assert not [name for name in members(wheel) if name.startswith("outer/libz")]
+
+
+def test_the_build_is_the_one_that_conda_prefers_or_the_one_that_is_named(project):
+    build = """
+        cuda_locked_library(name="best", conda=["libblas==3.9.0"], license="BSD-3-Clause")
+        cuda_locked_library(name="named", conda=["libblas==3.9.0=*_blis"], license="BSD-3-Clause")
+    """
+    project.write({"blas/BUILD": build})
+    project.run("cuda-lock", "blas:")
+    files = [
+        json.loads((project.root / f"blas/{name}.lock").read_text())["parts"][0]["packages"][0][
+            "file"
+        ]
+        for name in ("best", "named")
+    ]
+    assert files[0].endswith("_openblas.conda") and files[1].endswith("_blis.conda")
+
+
 def test_a_wheels_library_is_required_and_found_where_it_is_installed(project, tmp_path):
     source = '#include <nvToolsExt.h>\nint mark(void) { nvtxMarkA("a"); return 1; }\n'
     build = 'cuda_shared_library(KS, sources=["*.c"], dependencies=["third:nvtx"])'
@@ -83,6 +119,8 @@ def test_cmake_finds_them(project, tmp_path):
     ("fields", "said"),
     [
         ('conda=["zlib==1.3.2"], license="Zlib"', "is for other packages than the target names"),
+        ('conda=["zlib==1.3.1", "libzlib==1.3.1"], license="BSD"', "field `license`: 'BSD' isn't"),
+        ('conda=["zlib==1.3.1=x", "libzlib==1.3.1"], license="Zlib"', "is for other packages"),
         ('conda=["zlib"], license="Zlib"', "field `conda`: 'zlib' is not of the form"),
         ('conda=["zlib==1.3.1", "libzlib==1.3.1"]', "needs the field `license`"),
         (

@@ -1,5 +1,7 @@
 """What Pants users expect of any backend."""
 
+import shutil
+
 import pytest
 
 from pants_cuda.engine.shard_key import KNOWN_FIELDS
@@ -167,3 +169,16 @@ def test_two_wheels_with_one_path_are_refused_also_under_an_alias(project):
     config = (project.root / "pants.toml").read_text()
     project.write({"pants.toml": f'{config}\n[cli.alias]\nship = "package"\n'})
     assert "would both be written to" in project.refused("ship", "src/two:").stderr
+
+
+def test_tailor_at_the_root_writes_targets_that_find_each_other(tmp_path):
+    with new_project(tmp_path) as project:
+        shutil.rmtree(tmp_path / "toolchains")
+        project.write(
+            {"CMakeLists.txt": "", "pyproject.toml": "", "BUILD": 'target(name="native")'}
+        )
+        project.run("--no-pantsd", "tailor", "::")
+        assert lines(project, "--no-pantsd", "dependencies", "//:wheel") == [
+            "//:native1",
+            "//:toolchain",
+        ]

@@ -1,15 +1,17 @@
 """From shards to a published wheel, by the commands of the workflow that users copy."""
 
+import json
 import os
 import shutil
 import subprocess
 import sys
+import zipfile
 
 import pytest
 
 from support import packages, workflow
 from support.loopback import index_server
-from support.packages import sidecar_package
+from support.packages import one_library, sidecar_package
 from support.project import REPOSITORY, new_project, nonce
 
 SPECS = ("src/parted::",)
@@ -73,14 +75,57 @@ def test_shards_share_the_compiles_and_the_last_job_takes_them_all(project, buil
     assert last.wheel.read_bytes() == project.package(*SPECS).wheel.read_bytes()
 
 
+def load_job(folder, **env):
+    script = workflow.script_of("Install and load each wheel that suits this machine")
+    env = {**os.environ, "UV_PYTHON_DOWNLOADS": "never", "UV_NO_CACHE": "1", **env}
+    env["PATH"] = f"{os.path.dirname(sys.executable)}:{env['PATH']}"
+    done = subprocess.run([sys.executable, "-c", script], cwd=folder, env=env, capture_output=True)
+    return done.returncode, (done.stdout + done.stderr).decode()
+
+
+def rewritten(wheel, folder, changes):
+    """Each change is for the member whose name ends in that way."""
+    (folder / "dist").mkdir(parents=True)
+    with zipfile.ZipFile(folder / "dist" / wheel.name, "w") as archive:
+        for name, content in packages.members(wheel).items():
+            changed = (new for end, new in changes.items() if name.endswith(end))
+            archive.writestr(name, next(changed, content))
+    return folder
+
+
+def test_the_load_job_imports_modules_with_the_pytorch_that_they_were_built_for(project, tmp_path):
+    source = """
+        #include <Python.h>
+        static PyModuleDef definition = {PyModuleDef_HEAD_INIT, "m", 0, -1};
+        PyMODINIT_FUNC PyInit_m(void) { return PyModule_Create(&definition); }
+    """
+    build = 'cuda_extension(name="k", module="only.m", sources=["m.c"])'
+    project.write(one_library("only", {"m.c": source}, build, 'pythons=["3.12"]'))
+    wheel = project.run(f"--pants-distdir={tmp_path}", "package", "src/only:wheel").wheel
+    status, printed = load_job(rewritten(wheel, tmp_path / "whole", {}))
+    assert status == 0 and "Loaded only/m.cpython-312" in printed, printed
+    status, printed = load_job(rewritten(wheel, tmp_path / "text", {".so": "text " * 100}))
+    assert status == 1 and "invalid ELF header" in printed
+
+    # Stand-ins for two releases of PyTorch, of which an installer would take the newer.
+    for version in ("2.11.0", "2.12.0"):
+        packages.write_requirement(tmp_path, "torch", version)
+    sbom = json.dumps({"components": [{"name": "torch", "version": "2.11.0"}]})
+    folder = rewritten(wheel, tmp_path / "with_torch", {".cdx.json": sbom})
+    status, printed = load_job(folder, UV_FIND_LINKS=str(tmp_path), UV_OFFLINE="1")
+    assert status == 0 and "+ torch==2.11.0" in printed, printed
+
+
 def test_the_wheel_is_loaded_indexed_and_released(project, built, tmp_path):
     _, _, last = built
-    script = workflow.script_of("Install and load each wheel that suits this machine")
-    loaded = subprocess.check_output([sys.executable, "-c", script], cwd=project.root, text=True)
-    assert "The check passed." in loaded
+    status, printed = load_job(project.root)
+    assert status == 0 and "The check passed." in printed, printed
+    assert "Loaded parted/libprivate_cudart" in printed
+    workflow.shell_step("Check the sizes", project.root, os.environ)
 
     # A bare repository stands in for GitHub, and a script for its client.
-    (tmp_path / "gh").write_text('#!/bin/sh\necho "$@"\ntest "$2" != view\n')
+    client = 'case "$2 $4" in "view ") exit 1;; view*) echo "$PUBLISHED";; *) echo "$@";; esac'
+    (tmp_path / "gh").write_text(f"#!/bin/sh\n{client}\n")
     (tmp_path / "gh").chmod(0o755)
     subprocess.run(["git", "init", "--quiet", "--bare", tmp_path / "origin"], check=True)
     for tag in ("v1", "v1-again"):
@@ -90,12 +135,16 @@ def test_the_wheel_is_loaded_indexed_and_released(project, built, tmp_path):
         )
         env = {"RUNNER_TEMP": runner, "GH_REPO": "us/it", "GITHUB_REF_NAME": tag}
         with_tools = {**env, "PATH": f"{tmp_path}:{os.environ['PATH']}"}
+        with_tools["PUBLISHED"] = "" if tag == "v1" else last.wheel.name
         workflow.shell_step("Check out the index", runner / "repo", with_tools)
         indexed = project.run(*workflow.pants_arguments("Add the wheels to the index", **env))
         assert indexed.stdout.startswith("Added" if tag == "v1" else "Already has")
         calls = workflow.shell_step("Attach the wheels to the release", project.root, with_tools)
-        assert f"release create {tag} " in calls
-        assert f"release upload --clobber {tag} dist/{last.wheel.name}" in calls
+        assert calls.splitlines() == [
+            f"release create {tag} --draft --verify-tag --generate-notes",
+            *[f"release upload --clobber {tag} dist/{last.wheel.name}"] * (tag == "v1"),
+            f"release edit {tag} --draft=false",
+        ]
         workflow.shell_step("Publish the index", runner / "repo", with_tools)
     show = ["git", "-C", tmp_path / "origin", "show", "gh-pages:cu131/parted/index.html"]
     link = "https://github.com/us/it/releases/download/v1/parted-1.0%2Bcu131-py3-none-"

@@ -58,5 +58,5 @@ def test_a_requirement_of_a_tested_wheel_that_cannot_be_fetched(project):
     with broken_server(b"HTTP/1.0 404 Not Found\r\n\r\n") as host:
         pyproject = '[project]\nname = "leak"\nversion = "1"\ndependencies = ["absent @ %s"]'
         project.write({"src/leak/pyproject.toml": pyproject % f"http://{host}/{SECRET}/a.zip"})
-        refusal = project.refused("test", "src/leak:tests").stderr
+        refusal = project.refused("--python-pip-version=latest", "test", "src/leak:tests").stderr
     assert "which could not be fetched" in refusal and SECRET not in refusal, refusal

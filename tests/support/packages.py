@@ -141,3 +141,14 @@ def one_library(name, files, build, wheel=""):
             )
         ),
     }
+
+
+def write_requirement(folder, name, version="1"):
+    path = folder / f"{name}-{version}-py3-none-any.whl"
+    with zipfile.ZipFile(path, "w") as wheel:
+        info, headers = f"{name}-{version}.dist-info", f"Name: {name}\nVersion: {version}\n"
+        wheel.writestr(f"{name}.py", "")
+        wheel.writestr(f"{info}/METADATA", f"Metadata-Version: 2.1\n{headers}")
+        wheel.writestr(f"{info}/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\n")
+        wheel.writestr(f"{info}/RECORD", "")
+    return path

@@ -79,6 +79,7 @@ def test_any_path_survives_ninjas_escapes():
             "80-real;90-virtual",
         ),
         ("-arch sm_86", "86"),
+        ("-arch=sm_90a", "90-virtual;90a"),
         ("-arch=compute_80 -code=sm_80", "80-real"),
         ("-arch=native", ""),
     ],

@@ -185,3 +185,20 @@ def test_only_shared_prebuilt_libraries_with_a_package_are_shipped():
 def test_refusals_name_the_target_and_the_field(nodes, choices, message):
     with pytest.raises(CudaError, match=message):
         plan(*nodes, **choices)
+
+
+@pytest.mark.parametrize(
+    ("name", "cuda", "shipped"),
+    [
+        ("cudnn", "13.1.1", {"cudnn", "cublas", "nvrtc"}),
+        ("cusolver", "13.1.1", {"cusolver", "cublas", "cusparse", "nvjitlink", "nvrtc"}),
+        ("cublas", "12.4.1", {"cublas"}),
+    ],
+)
+def test_a_bundled_library_brings_what_it_opens(name, cuda, shipped):
+    node = sidecar("k", "k.cu", settings=Settings(cuda_libs=(name,)))
+    (binary,) = plan(node, cuda=(cuda,), bundle_libs=(name,)).binaries
+    assert {dependency.name for dependency in binary.dependencies if dependency.ship} == shipped
+    assert {d.name for d in binary.dependencies if d.link} == {"cudart", name}
+    texts = [files.folder for d in binary.dependencies for files in d.licenses]
+    assert ("nvjitlink/cuda-toolkit" in texts) == ("nvjitlink" in shipped)

@@ -1,10 +1,13 @@
 from __future__ import annotations
 
+import _ctypes
+import ctypes
 from pathlib import Path
 from typing import Any
 
 import pytest
 
+from pants_cuda.binaries.elf_forwarder import forwarder
 from pants_cuda.errors import CudaError
 from support.native import AARCH64, make_cubin, make_dll, make_elf, make_fatbin
 from support.wheel_requests import PYPROJECT, WheelRequest
@@ -193,9 +196,9 @@ def test_a_module_for_one_python_serves_every_python_that_installs_the_wheel(
         assert "for Python 3.11 alone" in refusal(wheel, **fields)
 
 
-def test_a_module_that_names_no_python_gets_a_warning(linux: WheelRequest) -> None:
-    (warning,) = linux.file("pkg/m.so", make_elf(exports=["PyInit_m"])).write().warnings
-    assert "doesn't say for which Python" in warning
+def test_a_module_that_names_no_python_is_refused(linux: WheelRequest) -> None:
+    linux.file("pkg/m.so", make_elf(exports=["PyInit_m"]))
+    assert "doesn't say for which Python" in refusal(linux)
 
 
 @pytest.mark.parametrize(
@@ -211,20 +214,28 @@ def test_a_library_and_its_links_ship_once(
 ) -> None:
     for name in given:
         linux.binary(f"pkg/{name}", make_elf(soname="libt.so.2"), "prebuilt", package="pkg")
-    (warning,) = (
-        linux.binary("pkg/libk.so", make_elf(needed=needed, rpath="$ORIGIN")).write().warnings
-    )
-    assert f"shipped as pkg/{shipped} alone" in warning
-    assert [name for name in linux.members() if "libt" in name] == [f"pkg/{shipped}"]
+    linux.binary("pkg/libk.so", make_elf(needed=needed, rpath="$ORIGIN")).write()
+    aliases = dict.fromkeys(given, forwarder(shipped, "x86_64"))
+    files = {name[4:]: text for name, text in linux.members().items() if "libt" in name}
+    assert files == {**aliases, shipped: make_elf(soname="libt.so.2")}
     assert f"file='{shipped}'".encode() in linux.members()["pkg/_cuda_loader.py"]
 
 
-def test_two_libraries_with_one_soname_get_a_warning(linux: WheelRequest) -> None:
+def test_two_libraries_with_one_soname_are_refused_if_both_are_needed(linux: WheelRequest) -> None:
     for folder in "ab":
         linux.binary(f"{folder}/libu.so", make_elf(soname="libu.so", exports=[folder]), "prebuilt")
     linux.binary("a/libk.so", make_elf(needed=["libu.so"], rpath="$ORIGIN"))
     (warning,) = linux.write().warnings
     assert "a/libu.so and b/libu.so are different builds" in warning
+    linux.binary("b/libo.so", make_elf(needed=["libu.so"], rpath="$ORIGIN"), load_name="other")
+    assert "a/libu.so and b/libu.so are different builds" in refusal(linux)
+
+
+def test_each_name_of_a_library_opens_the_one_copy(tmp_path) -> None:
+    (tmp_path / "libt.so.2").symlink_to(_ctypes.__file__)
+    (tmp_path / "libt.so").write_bytes(forwarder("libt.so.2", "x86_64"))
+    opened = (ctypes.CDLL(str(tmp_path / name)).PyInit__ctypes for name in ("libt.so", "libt.so.2"))
+    assert len({ctypes.cast(function, ctypes.c_void_p).value for function in opened}) == 1
 
 
 def test_an_empty_wheel_is_refused(linux: WheelRequest) -> None:

@@ -2,6 +2,9 @@ from __future__ import annotations
 
 import codecs
 import configparser
+import itertools
+import random
+import re
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +15,7 @@ from pants_cuda.errors import CudaError
 from pants_cuda.wheel import metadata_tool
 from pants_cuda.wheel.job import ProjectJob
 from pants_cuda.wheel.metadata import Project, load_project
-from pants_cuda.wheel.metadata_tool import Named
+from pants_cuda.wheel.spdx import canonical_expression, conjunction
 from support.native import mutations
 
 BASE = '[project]\nname = "My.Pkg"\nversion = "1.0"\n'
@@ -65,7 +68,7 @@ def test_the_field_and_the_local_label_settle_the_version(
 ) -> None:
     load(BASE.replace("1.0", version))
     answer = metadata_tool.name_project(ProjectJob("src/pyproject.toml", local_version=local))
-    assert answer == Named("my_pkg", final)
+    assert (answer.name, answer.version) == ("my_pkg", final)
 
 
 @pytest.mark.parametrize("line", ['dynamic = ["version"]', 'version = "1.0"'])
@@ -190,3 +193,24 @@ def test_fuzzed_files_are_read_or_refused() -> None:
             assert load(mutant).metadata().startswith(b"Metadata-Version")
         except CudaError as error:
             assert "src/pyproject.toml" in str(error)
+
+
+@pytest.mark.parametrize("seed", range(50))
+def test_joined_licences_mean_that_all_of_them_apply(seed):
+    chance, names = random.Random(seed), ("MIT", "Zlib", "ISC", "0BSD")
+
+    def expression(depth):
+        if not depth or chance.random() < 0.3:
+            return chance.choice(names)
+        text = f"{expression(depth - 1)} {chance.choice(('AND', 'OR'))} {expression(depth - 1)}"
+        return f"({text})" if chance.random() < 0.5 else text
+
+    def holds(text, accepted):
+        """Python's `and` and `or` bind as SPDX's do."""
+        words = {"AND": "and", "OR": "or", **{name: str(name in accepted) for name in names}}
+        return eval(re.sub(r"\w+", lambda word: words[word[0]], text))
+
+    parts = [expression(3) for _ in range(3)]
+    joined = canonical_expression(conjunction(parts[0], parts[1:]))
+    for accepted in (c for size in range(5) for c in itertools.combinations(names, size)):
+        assert holds(joined, accepted) == all(holds(part, accepted) for part in parts)

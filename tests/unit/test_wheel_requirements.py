@@ -97,7 +97,8 @@ def test_the_bill_of_materials_names_tools_and_bundled_files(tmp_path):
     wheel.write(components=[Component("cuda-toolkit", "13.1.1"), runtime])
     sbom = json.loads(wheel.members()["pkg-1.0.dist-info/sboms/pants-cuda.cdx.json"])
     tools = sbom["metadata"]["tools"]["components"]
-    assert {"type": "application", "name": "cuda-toolkit", "version": "13.1.1"} in tools
+    toolkit = {"type": "application", "name": "cuda-toolkit", "version": "13.1.1"}
+    assert {**toolkit, "purl": "pkg:generic/cuda-toolkit@13.1.1"} in tools
     (library,) = sbom["components"]
     assert (library["version"], library["licenses"]) == ("13.1.80", [{"expression": NVIDIA}])
     (file,) = library["components"]

@@ -117,6 +117,8 @@ def _archs(options: list[Option], toolkit: Toolkit) -> Archs:
             entries.append(f"arch={arch.replace('sm_', 'compute_')},code=[{','.join(codes)}]")
         elif arch != "native":  # That one is left to the wheel's `archs`.
             entries.append(arch.removeprefix("sm_"))
+            # For `sm_90a` or `sm_100f`, nvcc embeds the PTX of the plain architecture too.
+            entries += (f"compute_{sm}" for sm in re.findall(r"^sm_(\d+)[af]$", arch))
     return parse_archs(entries, toolkit) if entries else Archs()
 
 

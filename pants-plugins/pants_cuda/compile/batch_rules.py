@@ -29,7 +29,11 @@ async def compile_batch(sources: Sequence[SourceRequest]) -> list[CompiledSource
         missed = await lacking(reply, files, first.generated)
     except CudaError:
         return None
-    if missed or first.demands(lookups_in(reply.run.stderr).unfound):
+    lookups = lookups_in(reply.run.stderr)
+    if missed or first.demands(lookups.unfound):
         return None
     made = (moved(reply.output(path), command.OBJECT) for path in objects)
-    return [CompiledSource(source, file, batch=subject) for source, file in zip(sources, made)]
+    return [
+        CompiledSource(source, file, batch=subject, has_cccl=lookups.cccl)
+        for source, file in zip(sources, made)
+    ]

@@ -10,20 +10,24 @@ from dataclasses import replace
 from pants.engine.fs import CreateDigest, Digest, FileContent, PathGlobs
 from pants.util.frozendict import FrozenDict
 
+from pants_cuda.compile.cython_directives import settings_of
 from pants_cuda.compile.cython_tool import CYTHON_MOUNT, CYTHONIZE, TRANSLATED, CythonJob
 from pants_cuda.compile.mount_rules import MountedHeaders
 from pants_cuda.engine.compat import create_digest, path_globs_to_digest, path_globs_to_paths
 from pants_cuda.engine.files import Input, files_in, moved
 from pants_cuda.engine.fresh_rules import ensure_fresh
 from pants_cuda.engine.globs import escape_glob
+from pants_cuda.engine.ledger import with_folders
+from pants_cuda.engine.stage_rules import download_part
 from pants_cuda.engine.tool_rules import Sandbox, run_tool
 from pants_cuda.errors import blaming
 from pants_cuda.facts.languages import CYTHON, C, is_cython, language_of
 from pants_cuda.facts.platforms import LINUX_X86_64
 from pants_cuda.facts.pythons import parse_python
-from pants_cuda.fetch.recipes import TOOL_PYTHON
+from pants_cuda.fetch.recipes import TOOL_PYTHON, tool_part
 from pants_cuda.model.binary import Binary, Compilation, Source
 from pants_cuda.model.dependency import PipPackages
+from pants_cuda.sandbox.layout import SETUPTOOLS
 from pants_cuda.toolchain.part_rules import fetch_packages
 
 logger = logging.getLogger(__name__)
@@ -42,13 +46,21 @@ async def _inputs(source: str, generated: Digest) -> list[Input]:
     return [*files.values(), *(FileContent(path, b"") for path in packages.files)]
 
 
+async def _project_folder(source: str, default: str) -> str:
+    """The nearest folder with a setup.py or a pyproject.toml."""
+    folders = with_folders([posixpath.dirname(source)])
+    names = (posixpath.join(f, name) for f in folders for name in ("setup.py", "pyproject.toml"))
+    found = await path_globs_to_paths(PathGlobs(map(escape_glob, names)))
+    return max(map(posixpath.dirname, found.files), key=len, default=default)
+
+
 async def without_cython(
     binary: Binary, compilation: Compilation, mounted: Sequence[MountedHeaders], generated: Digest
-) -> tuple[tuple[Source, ...], Digest]:
-    """Returns the sources to compile, and the generated files with the translation among them."""
+) -> tuple[Compilation, Digest]:
+    """Returns what to compile, and the generated files with the translation among them."""
     source = next((s for s in compilation.sources if language_of(s.path) == CYTHON), None)
     if source is None:
-        return compilation.sources, generated
+        return compilation, generated
     origins = zip((headers.origin for headers in compilation.headers), mounted)
     ((wanted, packages),) = ((o, m) for o, m in origins if isinstance(o, PipPackages))
     runnable = replace(
@@ -60,6 +72,7 @@ async def without_cython(
     )
     with blaming(compilation.address, "build_requirements"):
         mounts = {CYTHON_MOUNT: await fetch_packages(runnable), packages.mount: packages.digest}
+    mounts[SETUPTOOLS] = await download_part(tool_part("setuptools"))
     module = ".".join(filter(None, (binary.package, binary.file.partition(".")[0])))
     top = posixpath.normpath(posixpath.join(source.path, *[".."] * (module.count(".") + 1)))
     folders = (top, *compilation.settings.include_dirs, packages.mount)
@@ -71,10 +84,14 @@ async def without_cython(
     )
     with blaming(compilation.address):
         result = reply.answer
+    project = await _project_folder(source.path, top)
+    with blaming(f"{compilation.address}: {source.path}"):
+        settings = settings_of(result.directives, binary, project) + compilation.settings
     if result.warnings:
         logger.warning(f"{compilation.address}: {source.path}:\n{result.warnings}")
     # Beside the source, so that it includes what the source would.
     path = f"{source.path}.{'c' if result.language == C else 'cpp'}"
     files = {**await files_in(generated), path: moved(reply.output(TRANSLATED), path)}
     sources = (Source(path, result.language) if s == source else s for s in compilation.sources)
-    return tuple(sources), await create_digest(CreateDigest(files.values()))
+    translated = replace(compilation, sources=tuple(sources), settings=settings)
+    return translated, await create_digest(CreateDigest(files.values()))

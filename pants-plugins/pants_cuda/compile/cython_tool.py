@@ -2,22 +2,29 @@
 
 from __future__ import annotations
 
+import json
 import re
 import subprocess
 import sys
 from dataclasses import dataclass
-from pathlib import Path
+from typing import Any
 
 from pants_cuda.errors import CudaError
 from pants_cuda.facts.languages import CXX, CYTHON, C
-from pants_cuda.sandbox.layout import MOUNTS, WORK
+from pants_cuda.sandbox.layout import MOUNTS, SETUPTOOLS, WORK
 from pants_cuda.sandbox.tool import Tool
 
 CYTHON_MOUNT = f"{MOUNTS}/cython"
 TRANSLATED = f"{WORK}/translated"
-# Cython reads these only from the comments at the top of the file.
-_HEADING = re.compile(rb"(?:\xef\xbb\xbf)?(?:[ \t]*(?:#.*)?\r?\n)*")
-_DIRECTIVE = re.compile(rb"#\s*distutils\s*:\s*(\w+)\s*=\s*(\S*)")
+# As `cythonize` does, it gathers the `# distutils:` comments of the source and of what it cimports.
+_PRINT_DIRECTIVES = """\
+import json, sys, setuptools
+from Cython.Build.Dependencies import create_dependency_tree
+from Cython.Compiler.Main import CompilationOptions, Context, default_options
+options = CompilationOptions(default_options, include_path=sys.argv[2:])
+tree = create_dependency_tree(Context.from_options(options), quiet=True)
+print(json.dumps(tree.distutils_info(sys.argv[1]).values))
+"""
 
 
 @dataclass(frozen=True)
@@ -32,27 +39,34 @@ class CythonJob:
 class Cythonized:
     language: str
     warnings: str
+    directives: dict[str, Any]  # The other arguments of setuptools' `Extension`.
+
+
+def _run_cython(job: CythonJob, *arguments: str) -> subprocess.CompletedProcess[str]:
+    path = f"{CYTHON_MOUNT}:{SETUPTOOLS}"
+    env = {"PYTHONPATH": path, "PYTHONHASHSEED": "0", "PYTHONUTF8": "1"}
+    argv = (sys.executable, "-s", "-B", "-P", *arguments)
+    done = subprocess.run(argv, env=env, capture_output=True, text=True)
+    if done.returncode:
+        printed = re.sub(r"(?s)Traceback.*\n(?=\S)", "", f"{done.stdout}{done.stderr}")
+        raise CudaError(f"Cython failed on {job.source}.\n{printed}".rstrip())
+    return done
 
 
 def cythonize(job: CythonJob) -> Cythonized:
-    heading = _HEADING.findall(Path(job.source).read_bytes())[0]
-    asked = {name.decode(): value for name, value in _DIRECTIVE.findall(heading)}
-    own = CXX if asked.pop("language", b"c").lower() == b"c++" else C
+    source, folders = f"./{job.source}", [f"./{folder}" for folder in job.include_dirs]
+    printed = _run_cython(job, "-c", _PRINT_DIRECTIVES, source, *folders).stdout
+    directives = json.loads(printed.splitlines()[-1])
+    own = CXX if directives.pop("language", "c").lower() == "c++" else C
     language = own if job.language == CYTHON else job.language
-    argv = (
-        *(sys.executable, "-s", "-B", "-P", "-m", "cython", "--module-name", job.module),
+    done = _run_cython(
+        job,
+        *("-m", "cython", "--module-name", job.module),
         *(() if language == C else ("--cplus",)),
-        *(f"-I./{folder}" for folder in job.include_dirs),
-        *("-o", TRANSLATED, f"./{job.source}"),
+        *(f"-I{folder}" for folder in folders),
+        *("-o", TRANSLATED, source),
     )
-    env = {"PYTHONPATH": CYTHON_MOUNT, "PYTHONHASHSEED": "0", "PYTHONUTF8": "1"}
-    done = subprocess.run(argv, env=env, capture_output=True, text=True)
-    if done.returncode:
-        raise CudaError(f"Cython failed on {job.source}.\n{done.stdout}{done.stderr}".rstrip())
-    passed_over = (
-        f"`# distutils: {name}` has no effect. Use the target's fields.\n" for name in asked
-    )
-    return Cythonized(language, "".join((*passed_over, done.stdout, done.stderr)).strip())
+    return Cythonized(language, f"{done.stdout}{done.stderr}".strip(), directives)
 
 
 CYTHONIZE = Tool(cythonize)

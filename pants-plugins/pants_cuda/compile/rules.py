@@ -51,13 +51,13 @@ class Sources:
 @rule
 async def prepare_sources(request: SourcesRequest, cuda: CudaSubsystem) -> Sources:
     binary, compilation, graph = request.binary, request.compilation, request.graph
-    settings = compilation.settings
     compilers = await mount_compilers(CompilersRequest.of(binary, compilation), **implicitly())
     mounted = compilers.headers
     always = [m for m, headers in zip(mounted, compilation.headers) if not headers.on_demand]
     on_demand = [headers for headers in mounted if headers not in always]
     generated = await generated_for(graph, compilation.visible, compilation.generated)
-    sources, generated = await without_cython(binary, compilation, mounted, generated)
+    translated, generated = await without_cython(binary, compilation, mounted, generated)
+    sources, settings = translated.sources, translated.settings
     paths = (source.path for source in sources)
     inputs = await guess_inputs(InputsRequest.of(paths, settings, generated), **implicitly())
     python = binary.label(f"Python {binary.extension.python.name}") if binary.extension else ""

@@ -101,3 +101,4 @@ class CompiledSource:
     ptx: tuple[Ptx, ...] = ()
     cubins: tuple[Cubin, ...] = ()
     batch: str = ""  # The subject of the process that it shared with other sources.
+    has_cccl: bool = False  # Whether it includes CUB or Thrust.

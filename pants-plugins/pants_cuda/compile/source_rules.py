@@ -161,7 +161,8 @@ async def try_to_compile(request: SourceRequest) -> Attempt:
         first = await _last_step(request, steps, request.files)
     if (again := await _with_missed_files(request, first)) != request:
         return Attempt(again)
-    unfound = lookups_in(first.run.stderr).unfound
+    lookups = lookups_in(first.run.stderr)
+    unfound = lookups.unfound
     last, printed = first, []
     parts: tuple[ObjectParts, ...] = ()
     if staged and first.refusal is None:
@@ -173,7 +174,9 @@ async def try_to_compile(request: SourceRequest) -> Attempt:
         return Attempt(unfound=unfound, printed=last.refusal, failed_in=last.run.failed_in)
     ptx = tuple(part.ptx for part in parts if part.ptx)
     cubins = tuple(cubin for part in parts for cubin in part.cubins)
-    compiled = CompiledSource(request, last.output(command.OBJECT), ptx, cubins)
+    compiled = CompiledSource(
+        request, last.output(command.OBJECT), ptx, cubins, has_cccl=lookups.cccl
+    )
     if warnings := messages.tidy([*printed, last.answer]):
         logger.warning(f"{request.describe('Compiling')}:\n{warnings}")
     return Attempt(unfound=unfound, compiled=compiled)

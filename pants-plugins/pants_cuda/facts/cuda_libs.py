@@ -21,6 +21,8 @@ class CudaLib:
     own_version: bool = False  # Whether it is released apart from the toolkit.
     on_windows: bool = True
     includes: tuple[str, ...] = ()  # Those of which it needs the headers alone.
+    # Those that it opens as it runs, each with the first toolkit in which it does.
+    opens: tuple[tuple[str, tuple[int, int]], ...] = ()
 
     def abi_for(self, major: int) -> int:
         return self.abi if self.abi_offset is None else major + self.abi_offset
@@ -63,9 +65,19 @@ CUDART = CudaLib("cudart", "nvidia-cuda-runtime", "cuda_runtime", ("cudart",))
 USUAL_LIBS = (
     CudaLib("nvjitlink", "nvidia-nvjitlink", "nvjitlink", ("nvJitLink",)),
     CudaLib("nvrtc", "nvidia-cuda-nvrtc", "cuda_nvrtc", ("nvrtc",)),
-    CudaLib("cublas", "nvidia-cublas", "cublas", ("cublasLt", "cublas")),
+    CudaLib(
+        "cublas", "nvidia-cublas", "cublas", ("cublasLt", "cublas"), opens=(("nvrtc", (12, 8)),)
+    ),
     CudaLib("curand", "nvidia-curand", "curand", ("curand",), None, 10),
-    CudaLib("cufft", "nvidia-cufft", "cufft", ("cufft",), -1, needs=("nvjitlink",)),
+    CudaLib(
+        "cufft",
+        "nvidia-cufft",
+        "cufft",
+        ("cufft",),
+        -1,
+        needs=("nvjitlink",),
+        opens=(("nvrtc", (12, 6)),),
+    ),
     CudaLib("cusparse", "nvidia-cusparse", "cusparse", ("cusparse",), None, 12, ("nvjitlink",)),
     CudaLib(
         "cusolver",
@@ -82,9 +94,13 @@ LIBS = {
         *USUAL_LIBS,
         # On Windows its file is named after a release of its own, which no requirement can fix.
         CudaLib("cupti", "nvidia-cuda-cupti", "cuda_cupti", ("cupti",), on_windows=False),
-        _apart("cudnn", "cudnn", 9),
+        replace(_apart("cudnn", "cudnn", 9), opens=(("cublas", (0, 0)), ("nvrtc", (0, 0)))),
         _apart("nccl", "nccl", 2),
-        replace(_apart("cusparselt", "cusparseLt", 0), includes=("cusparse",)),
+        replace(
+            _apart("cusparselt", "cusparseLt", 0),
+            includes=("cusparse",),
+            opens=(("nvrtc", (0, 0)),),
+        ),
         CudaLib("cutlass", "nvidia-cutlass", "", (), own_version=True),
     )
 }
@@ -107,6 +123,12 @@ def parse_cuda_libs(values: Iterable[str]) -> tuple[str, ...]:
             raise CudaError(f"{value!r} is not a CUDA library. Choose from {', '.join(known)}.")
         names.add(name)
     return tuple(sorted(names))
+
+
+def lib_linked_as(name: str) -> str | None:
+    """The `cuda_libs` entry that `-l<name>` stands for."""
+    files = {file: lib.name for lib in (CUDART, *LIBS.values()) for file in lib.files}
+    return {**files, **{file: entry for entry, file in OF_THE_DRIVER.items()}}.get(name)
 
 
 def libs_named(names: Iterable[str]) -> tuple[CudaLib, ...]:

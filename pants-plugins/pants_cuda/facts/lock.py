@@ -7,9 +7,11 @@ import pkgutil
 import re
 from collections.abc import Callable
 from dataclasses import asdict, dataclass
+from fnmatch import fnmatchcase
 from functools import cache
 from importlib import resources
 from typing import Any, TypeVar
+from urllib.parse import quote
 
 from pants_cuda.errors import CudaError
 
@@ -26,6 +28,17 @@ _PART_NAME = rf"{_WORD}(/{_WORD}){{0,2}}"
 _SUFFIXES = {CONDA: (".conda", ".tar.bz2"), PYPI: (".whl",)}
 
 
+def parse_pin(pin: str) -> tuple[str, str, str]:
+    """The name, version and glob of builds in `zlib==1.3.1` or `libblas==3.9.0=*openblas`."""
+    name, _, rest = pin.partition("==")
+    version, _, build = rest.partition("=")
+    return name, version, build or "*"
+
+
+def pypi_purl(name: str, version: str) -> str:
+    return f"pkg:pypi/{name.lower().replace('_', '-')}@{quote(version)}"
+
+
 @dataclass(frozen=True)
 class Package:
     """One file to download. `subdir` is conda's platform folder, and empty for PyPI."""
@@ -37,6 +50,26 @@ class Package:
     file: str
     size: int
     sha256: str
+
+    @property
+    def build(self) -> str:
+        """conda's build string."""
+        return self.file.removesuffix(".conda").removesuffix(".tar.bz2").rpartition("-")[2]
+
+    def meets(self, pin: str) -> bool:
+        """A version also stands for its post-releases."""
+        name, version, build = parse_pin(pin)
+        same = name == self.name and f"{self.version}.".startswith(f"{version}.")
+        return same and fnmatchcase(self.build, build)
+
+    @property
+    def purl(self) -> str:
+        """Its package URL, by which scanners of vulnerabilities know it."""
+        if self.source == PYPI:
+            return pypi_purl(self.name, self.version)
+        kind = "conda" if self.file.endswith(".conda") else "tar.bz2"
+        qualifiers = f"build={quote(self.build)}&channel={CONDA}&subdir={self.subdir}&type={kind}"
+        return f"pkg:conda/{quote(self.name)}@{quote(self.version)}?{qualifiers}"
 
     @classmethod
     def from_json(cls, data: object) -> Package:

@@ -41,6 +41,8 @@ class Record:
     package: Package
     build_number: int
     series: str | None
+    features: int = 0  # How many it tracks, by which a channel ranks it below other builds.
+    timestamp: int = 0
 
 
 @dataclass(frozen=True)
@@ -127,7 +129,13 @@ class Catalog:
             )
         keys = ("subdir", "name", "version", "fn", "size", "sha256")
         return [
-            Record(Package(CONDA, *map(r.get, keys)), r["build_number"], _series(r["depends"]))
+            Record(
+                Package(CONDA, *map(r.get, keys)),
+                r["build_number"],
+                _series(r["depends"]),
+                len(re.findall(r"[\w.-]+", str(r.get("track_features") or ""))),
+                r.get("timestamp") or 0,
+            )
             for r in json.loads(run.stdout)
             if r.get("sha256") and r.get("size")
         ]

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from pants_cuda.errors import CudaError
-from pants_cuda.facts.lock import CONDA, Lock, Package, Part, dump_lock, parse_lock
+from pants_cuda.facts.lock import CONDA, Lock, Package, Part, dump_lock, parse_lock, parse_pin
 from pants_cuda.facts.platforms import PLATFORMS, Platform
 from pants_cuda.fetch.settings import Network
 from pants_cuda.sandbox.tool import Tool
@@ -24,10 +24,13 @@ class LibraryLockJob:
     network: Network
 
 
-def _from_conda(catalog: Catalog, name: str, version: str, platform: Platform) -> Package | None:
+def _from_conda(catalog: Catalog, pin: str, platform: Platform) -> Package | None:
+    """The build that conda ranks first."""
     subdir = "win-64" if platform.windows else _SUBDIRS[platform.machine]
-    records = [r for r in catalog.conda([name], [subdir, "noarch"]) if r.package.version == version]
-    records.sort(key=lambda record: (record.build_number, record.package.file))
+    name, version, _ = parse_pin(pin)
+    records = catalog.conda([name], [subdir, "noarch"])
+    records = [r for r in records if r.package.version == version and r.package.meets(pin)]
+    records.sort(key=lambda r: (-r.features, r.build_number, r.timestamp, r.package.file))
     return records[-1].package if records else None
 
 
@@ -38,10 +41,10 @@ def write_library_lock(job: LibraryLockJob) -> str:
     catalog, parts, lacking = Catalog(Fetcher(job.network)), [], {}
     for platform in PLATFORMS.values():
         found = {
-            f"{name}=={version}": _from_conda(catalog, name, version, platform)
+            pin: _from_conda(catalog, pin, platform)
             if job.source == CONDA
-            else catalog.wheel(name, version, platform.tag)
-            for name, version in (pin.split("==") for pin in job.pins)
+            else catalog.wheel(*parse_pin(pin)[:2], platform.tag)
+            for pin in job.pins
         }
         if missing := [pin for pin, package in found.items() if package is None]:
             lacking[platform.tag] = missing[0]

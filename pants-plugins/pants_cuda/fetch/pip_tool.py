@@ -21,7 +21,9 @@ from pants_cuda.sandbox.tool import Tool
 _FOR_BUILDING = re.compile(
     r"(.*/)?(includes?|headers|cmake)/.*"
     r"|.*\.(h|hh|hpp|hxx|h\+\+|cuh|inl|inc|ipp|tpp|txx|tcc|def|c|cc|cpp|cxx|cu|cmake"
-    r"|pxd|pxi)",
+    r"|pxd|pxi)"
+    # What the wheel must say of the code that it compiles in.
+    r"|[^/]+\.dist-info/(METADATA|licenses/.*|(licen[cs]e|copying|notice)[^/]*)",
     re.IGNORECASE,
 )
 
@@ -38,7 +40,14 @@ def run_pip(
     first, *others = network.indexes or [None]
     certificate = next(iter(named_authorities(network).values()), None)
     argv = (
-        *(*pip, "install", "--isolated", "--quiet", "--disable-pip-version-check", "--no-input"),
+        *(
+            *pip,
+            "install",
+            "--isolated",
+            "--progress-bar=off",
+            "--disable-pip-version-check",
+            "--no-input",
+        ),
         f"--index-url={first}" if first else "--no-index",
         *(f"--extra-index-url={index}" for index in others),
         *(f"--find-links={link}" for link in network.find_links),
@@ -98,7 +107,7 @@ def pip_install(request: Staging[PipJob]) -> None:
     with staged(Path(request.destination).absolute()) as tree:
         pip = (fetcher.helper("python") / "bin" / TOOL_PYTHON, "-s", "-m", "pip")
         arguments = (
-            *("--root-user-action=ignore", "--no-compile", "--only-binary=:all:"),
+            *("--quiet", "--root-user-action=ignore", "--no-compile", "--only-binary=:all:"),
             *(f"--target={tree}", f"--python-version={python.rstrip('t')}"),
             f"--abi=cp{python.replace('.', '')}",
             *(f"--platform={tag}" for tag in job.platforms),

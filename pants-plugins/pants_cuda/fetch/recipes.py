@@ -23,6 +23,7 @@ from pants_cuda.facts.platforms import PLATFORMS
 TOOL_PYTHON = "python3.14"
 # Where the libraries of a wheel that has no stubs lie, until stubs are made of them.
 WHOLE = "whole"
+NOTICES = "notices"  # A part that keeps only the licences of its package.
 
 _ANY = ".*"
 _SAME = r"\g<0>"
@@ -177,6 +178,7 @@ def _rules(name: str) -> dict[str, Any] | None:
             [_ANY, r"cmake/data/(bin/cmake|share/cmake-[^/]+/(Modules|Templates)/.*)", r"\1"]
         ],
         "ninja": [[_ANY, r"[^/]+\.data/scripts/ninja", "bin/ninja"]],
+        NOTICES: [[_ANY, r"(?:info/licenses|nvidia/[^/]+/cccl)/(LICENSE|COPYING)", r"\1"]],
         "rattler": _WHOLE_WHEEL,
         "version-packages": _WHOLE_WHEEL,
     }.get(name)

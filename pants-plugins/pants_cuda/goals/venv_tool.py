@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 import shutil
 import subprocess
 from collections.abc import Sequence
@@ -114,7 +113,7 @@ def install_in_venv(job: InstallJob) -> bool:
         complaint = run_pip(pip, (f"--constraint={constraints}", *arguments), job.network)
         if complaint is None:
             return
-        if job.torch and re.search(r"\btorch\b", complaint):
+        if "(constraint) torch" in complaint:
             complaint += (
                 f"\n{venv} has PyTorch {job.torch}, which is never replaced. If the requirements"
                 " rule it out, install one that they allow, or name another `--venv`."

@@ -28,6 +28,7 @@ from pants_cuda.engine.compat import (
 from pants_cuda.engine.fresh_rules import Fresh, WatchRequest, watch_targets
 from pants_cuda.engine.ledger import with_folders
 from pants_cuda.engine.place_rules import PlacesRequest, find_places
+from pants_cuda.errors import CudaError
 from pants_cuda.facts import flags
 from pants_cuda.model.nodes import Node
 from pants_cuda.targets.toolchain import LockField
@@ -83,7 +84,11 @@ async def check_folders(request: FoldersRequest) -> Fresh:
             f"which is not a folder. Correct or remove it. This field's paths start at {base}."
         )
         if fault := place.fault if place and place.is_folder else missing:
-            logger.warning(f"{node.address}, field `{named[folder]}`: it names {folder}, {fault}")
+            text = f"{node.address}, field `{named[folder]}`: it names {folder}, {fault}"
+            if place and place.outside:
+                raise CudaError(text)
+            # A missing folder is missing for any compiler, and to read an ignored one is refused.
+            logger.warning(text)
     return Fresh()
 
 

@@ -21,8 +21,7 @@ def pins_of(target: Target) -> tuple[str, tuple[str, ...]]:
 
 def _holds(part: Part, source: str, pins: tuple[str, ...]) -> bool:
     return len(part.packages) == len(pins) and all(
-        package.source == source and f"{package.name}=={package.version}.".startswith(f"{pin}.")
-        for package, pin in zip(part.packages, pins)
+        package.source == source and package.meets(pin) for package, pin in zip(part.packages, pins)
     )
 
 

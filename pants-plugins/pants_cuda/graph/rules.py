@@ -46,7 +46,7 @@ from pants_cuda.graph.input_rules import (
     watch_inputs,
 )
 from pants_cuda.graph.locked import describe_locked
-from pants_cuda.graph.unused import warnings_for
+from pants_cuda.graph.unused import check_meant_for_libraries, check_node
 from pants_cuda.model import nodes
 from pants_cuda.model.nodes import Conditional, Node, Settings
 from pants_cuda.targets import fields
@@ -174,7 +174,7 @@ async def describe_node(request: NodeRequest) -> DescribedNode:
         abi3=target.get(fields.Abi3Field).value,
         build_requirements=target.get(fields.BuildRequirementsField).value or (),
     )
-    for warning in warnings_for(node):
+    for warning in check_node(node, target[fields.CudaSourcesField].value or ()):
         logger.warning(warning)
     await check_folders(FoldersRequest(node, tuple(f.path for f in generated)), **implicitly())
     return DescribedNode(node, generated)
@@ -215,6 +215,9 @@ async def native_graph(request: GraphRequest) -> Graph:
     await watch_inputs(TargetInputsRequest(request.address), **implicitly())
     natives = [target for target in targets.closure if isinstance(target, NativeTarget)]
     described = await concurrently(describe_node(NodeRequest(t), **implicitly()) for t in natives)
+    by_address = {item.node.address: item.node for item in described}
+    for node in by_address.values():
+        check_meant_for_libraries(node, by_address)
     # What `when` leaves out takes its dependencies with it, unless the wheel or its Python code
     # names them too.
     others = [t for t in targets.closure if not isinstance(t, NativeTarget)]

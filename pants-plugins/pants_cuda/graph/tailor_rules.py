@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import itertools
 import posixpath
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -56,20 +57,30 @@ def _build_requirements(pyproject: bytes) -> tuple[str, ...]:
     return tuple(line for line in listed if _FOUND_BY_CMAKE.fullmatch(line))
 
 
+def _free_name(name: str, folder: str, taken: Container[tuple[str, str]]) -> str:
+    """Pants would rename a target whose name is taken, and not the addresses that lead to it."""
+    names = (f"{name}{number or ''}" for number in itertools.count())
+    return next(free for free in names if (folder, free) not in taken)
+
+
 def _cmake_targets(
-    folder: str, pyproject: bytes, toolchain: str | None
+    folder: str, pyproject: bytes, toolchain: str | None, taken: Container[tuple[str, str]]
 ) -> Iterator[PutativeTarget]:
     """None of them claims other files: tailor would narrow a target that shares some."""
+    native, cuda, wheel = (_free_name(n, folder, taken) for n in ("native", "toolchain", "wheel"))
+
+    def target(name: str, kind: Any, files: list[str], **fields: Any) -> PutativeTarget:
+        # At the root, Pants keeps only a name that is among the fields.
+        fields = fields if folder else {"name": name, **fields}
+        return PutativeTarget(folder, name, kind.alias, files, files, kwargs=fields)
+
     requirements = _build_requirements(pyproject)
     own = {"build_requirements": requirements} if requirements else {}
-    yield PutativeTarget(folder, "native", CudaCMakeProject.alias, [_LISTS], [_LISTS], kwargs=own)
+    yield target(native, CudaCMakeProject, [_LISTS], **own)
     if toolchain is None:
-        version = {"version": shipped_versions()[-1]}
-        yield PutativeTarget(folder, "toolchain", CudaToolchain.alias, [], [], kwargs=version)
-    fields = {"dependencies": (":native",), "toolchains": (toolchain or ":toolchain",)}
-    yield PutativeTarget(
-        folder, "wheel", CudaWheel.alias, [], [], kwargs={**fields, "archs": "all-major"}
-    )
+        yield target(cuda, CudaToolchain, [], version=shipped_versions()[-1])
+    fields = {"dependencies": (f":{native}",), "toolchains": (toolchain or f":{cuda}",)}
+    yield target(wheel, CudaWheel, [], **fields, archs="all-major")
 
 
 @rule
@@ -92,7 +103,8 @@ async def find_putative_libraries(
             projects[folder] = pyproject
     toolchains = (str(target.address) for target in targets if isinstance(target, CudaToolchain))
     toolchain = max(toolchains, default=None)
-    of_cmake = [t for item in projects.items() for t in _cmake_targets(*item, toolchain)]
+    taken = {(target.address.spec_path, target.address.target_name) for target in targets}
+    of_cmake = [t for item in projects.items() for t in _cmake_targets(*item, toolchain, taken)]
 
     digest = await path_globs_to_digest(request.path_globs(*LibrarySourcesField.default))
     snapshot = await digest_to_snapshot(digest)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Collection
 
-from pants_cuda.facts.cuda_libs import lib_providing
+from pants_cuda.facts.cuda_libs import lib_linked_as, lib_providing
 
 _UNDEFINED = re.compile(r"undefined references? to `([^'\n]+)'")
 _MOST_SYMBOLS, _MOST_LINES = 5, 30
@@ -63,6 +63,9 @@ def advice(output: str, linked: Collection[str] = ()) -> str:
         )
     if "cannot execute 'lto1'" in output:
         return "This gcc has no link-time optimiser. Remove -flto from `host_flags`."
+    for name in re.findall(r"cannot find -l([\w+-]+)", output):
+        if lib := lib_linked_as(name.removesuffix("_static")):
+            return f'Take -l{name} out of `link_flags`, and add cuda_libs=["{lib}"].'
     symbols = undefined_symbols(output)
     if _HIDDEN_TEMPLATE.search(output) and "cudart" in linked:
         return (

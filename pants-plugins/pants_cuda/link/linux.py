@@ -69,7 +69,8 @@ def _link_arguments(job: LinkJob, bridges: str) -> Iterator[str]:
         yield "-Wl,--warn-unresolved-symbols"
     yield "-Wl,-z,noexecstack,-z,relro,--build-id,--allow-shlib-undefined"
     yield f"-Wl,--exclude-libs,{':'.join(_RUNTIME_ARCHIVES)}"
-    if not job.debug:
+    # Of several such options the linker obeys the last, and gcc puts the user's `-s` first.
+    if not job.debug and not job.asks_for("-s"):
         yield "-Wl,--strip-debug"
     if job.folders:
         # An RPATH, unlike a RUNPATH, wins over LD_LIBRARY_PATH and serves what we load too.

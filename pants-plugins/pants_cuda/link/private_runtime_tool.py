@@ -5,6 +5,7 @@ and symbol versions of PyTorch's copy, so whichever loads first would answer for
 
 The static runtime's functions are hidden, and a linker never exports a hidden symbol. So each gets
 a function of ours that jumps to it, exported under its name with a version that no other copy has.
+NVIDIA's objects go into one ordinary link as they are.
 """
 
 from __future__ import annotations
@@ -13,6 +14,8 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
+from pants_cuda.binaries.elf import Elf
+from pants_cuda.binaries.image import Image
 from pants_cuda.sandbox import commands
 from pants_cuda.sandbox.layout import WORK, gcc_program
 from pants_cuda.sandbox.steps import Steps
@@ -31,29 +34,39 @@ class PrivateRuntimeJob:
 
 
 def link_private_runtime(job: PrivateRuntimeJob) -> None:
-    gcc, nm, objcopy = (gcc_program(job.triple, name) for name in ("gcc", "nm", "objcopy"))
+    gcc, nm = (gcc_program(job.triple, name) for name in ("gcc", "nm"))
     names = sorted(_PUBLIC.findall(commands.run((nm, "--portability", job.archive))))
+    version = _version(job.soname)
     jumps = (
         f".globl to_{name}\n.type to_{name}, %function\n.p2align 2\n"
         f"to_{name}: {_JUMPS[job.machine]} {name}\n.size to_{name}, .-to_{name}\n"
+        f".symver to_{name}, {name}@{version}\n"
         for name in names
     )
-    source, renames, exports, joined = (f"{WORK}/runtime.{s}" for s in ("s", "names", "map", "o"))
+    source, exports = f"{WORK}/runtime.s", f"{WORK}/runtime.map"
     Path(source).write_text(f'{"".join(jumps)}.section .note.GNU-stack,"",%progbits\n')
-    Path(renames).write_text("".join(f"to_{name} {name}\n" for name in names))
-    Path(exports).write_text(f"{_version(job.soname)} {{ global: cuda*; __cuda*; local: *; }};\n")
-    driver = (gcc, "-no-canonical-prefixes")
-    steps = (
-        (*driver, "-r", "-nostdlib", source, job.archive, "-o", joined),
-        # The jumps are now tied to their targets, whose names are free once they are local.
-        (objcopy, "--localize-hidden", f"--redefine-syms={renames}", joined),
-        (
-            *(*driver, "-shared", "-s", joined, "-o", job.soname, f"-Wl,-soname,{job.soname}"),
-            f"-Wl,--version-script,{exports},-z,defs,-z,noexecstack,-z,relro,--build-id",
-            *("-ldl", "-lrt", "-lpthread"),
-        ),
+    Path(exports).write_text(f"{version} {{ global: cuda*; __cuda*; local: *; }};\n")
+    link = (
+        *(gcc, "-no-canonical-prefixes", "-shared", "-s", source, job.archive, "-o", job.soname),
+        f"-Wl,-soname,{job.soname}",
+        f"-Wl,--version-script,{exports},-z,defs,-z,noexecstack,-z,relro,--build-id",
+        *("-ldl", "-lrt", "-lpthread"),
     )
-    commands.run_all(Steps(steps))
+    commands.run_all(Steps((link,)))
+    _make_versions_default(Path(job.soname))
+
+
+def _make_versions_default(library: Path) -> None:
+    """Lets a linker and `dlsym` find the jumps, by one bit each in the table of their versions.
+
+    Within the link a default version would clash with NVIDIA's function of the same name.
+    """
+    data = bytearray(library.read_bytes())
+    sections = Elf(Image.of(bytes(data), library.name)).sections
+    (table,) = (section for section in sections if section.name == ".gnu.version")
+    for high_byte in range(table.offset + 1, table.offset + table.size, 2):
+        data[high_byte] &= 0x7F
+    library.write_bytes(data)
 
 
 def _version(soname: str) -> str:

@@ -53,6 +53,7 @@ class ObjectsRequest:
 class BinaryObjects:
     files: tuple[FileEntry, ...]
     archived: tuple[tuple[str, ...], ...]  # The paths of those in each static library.
+    has_cccl: bool
 
 
 async def _with_own_anchor(source: CompiledSource, anchors: set[str]) -> CompiledSource:
@@ -76,7 +77,14 @@ async def _supplies(
     binary: Binary, dependencies: Iterable[Dependency], graph: Graph
 ) -> tuple[Supply, ...]:
     wanted = [
-        SupplyRequest(d, binary.platform, binary.host, binary.folder, _generated_for(d, graph))
+        SupplyRequest(
+            d,
+            binary.platform,
+            binary.host,
+            binary.folder,
+            _generated_for(d, graph),
+            binary.external,
+        )
         for d in dependencies
     ]
     return await concurrently(supply_dependency(r, **implicitly()) for r in wanted)
@@ -120,7 +128,10 @@ async def objects_of(request: ObjectsRequest) -> BinaryObjects:
         locked = (d for d in binary.dependencies if any(i.use == BY_NAME for i in d.link))
         supplies = await _supplies(binary, (*prebuilt, *locked), request.graph)
         extra = await link_device_code(binary, relocatable, (f for s in supplies for f in s.link))
-    return BinaryObjects((*objects.values(), *extra), tuple(map(tuple, archives.values())))
+    has_cccl = any(source.has_cccl for result in compiled for source in result.sources)
+    return BinaryObjects(
+        (*objects.values(), *extra), tuple(map(tuple, archives.values())), has_cccl
+    )
 
 
 @dataclass(frozen=True)
@@ -135,6 +146,7 @@ class LinkedBinary:
     binary: Binary
     file: FileEntry  # At its path in the wheel.
     supplies: tuple[Supply, ...]
+    has_cccl: bool
 
 
 def _linked_targets(binary: Binary) -> list[str]:
@@ -182,7 +194,7 @@ async def link_binary(request: LinkRequest) -> LinkedBinary:
             keeps_failure = False
     file = moved(output_of(binary, reply, job.output), binary.path)
     await check_exports(binary, file, mounts)
-    return LinkedBinary(binary, file, tuple(supplies))
+    return LinkedBinary(binary, file, tuple(supplies), objects.has_cccl)
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import fnmatch
 import posixpath
 import re
 from collections.abc import Iterable
@@ -38,6 +39,7 @@ from pants_cuda.link.torch_rules import torch_link_input
 from pants_cuda.model.dependency import (
     AS_IS,
     BY_NAME,
+    PRIVATE,
     RELINKED,
     STUB,
     Dependency,
@@ -45,12 +47,13 @@ from pants_cuda.model.dependency import (
     InPlugin,
     InRepository,
     LinkInput,
+    PipPackages,
 )
 from pants_cuda.model.toolchain import HostCompiler, PartOf
 from pants_cuda.model.torch import FULL, GLUE, STABLE
 from pants_cuda.sandbox.layout import MOUNTS, WORK
 from pants_cuda.toolchain.launcher_rules import gcc_mounts
-from pants_cuda.toolchain.part_rules import part_files
+from pants_cuda.toolchain.part_rules import fetch_packages, part_files
 
 
 @dataclass(frozen=True)
@@ -60,6 +63,7 @@ class SupplyRequest:
     host: HostCompiler | None = None  # For making stubs and the private runtime.
     folder: str = ""  # The binary's, where private copies go.
     generated: tuple[FileEntry, ...] = ()
+    external: tuple[str, ...] = ()  # Globs of the libraries that are linked and not shipped.
 
 
 @dataclass(frozen=True)
@@ -77,6 +81,13 @@ def _private_name(library: FileEntry, *, same_length: bool = False) -> str:
     if same_length:
         stem = stem.removeprefix("lib")[: len(stem) - len(mark)]
     return f"{stem}{mark}{dot}{suffix}"
+
+
+def _is_external(request: SupplyRequest, library: FileEntry) -> bool:
+    """A library's file may have a longer version than the name by which it is needed."""
+    parts = posixpath.basename(library.path).lower().split(".")
+    names = [".".join(parts[:count]) for count in range(2, len(parts) + 1)]
+    return any(fnmatch.filter(names, glob.lower()) for glob in request.external)
 
 
 async def _stub(request: SupplyRequest, model: FileEntry, name: str) -> FileEntry:
@@ -113,10 +124,8 @@ async def _private_runtime(request: SupplyRequest, archive: FileEntry, name: str
 
 
 async def _private_dlls(library: FileEntry, needs: list[FileEntry]) -> list[FileEntry]:
-    """A library that needs no other of ours keeps its bytes."""
+    """The library's copy needs the copies of the others."""
     names = {library.path: _private_name(library)}
-    if not needs:
-        return [moved(library, names[library.path])]
     names.update((need.path, _private_name(need, same_length=True)) for need in needs)
     sandbox = Sandbox((library, *needs), outputs=tuple(names.values()))
     reply = await run_tool(RENAME_DLLS, names, f"Give {library.path} a private name", sandbox)
@@ -148,6 +157,10 @@ async def _link_input(
     if wanted.use == RELINKED:
         private = await _private_runtime(request, file, wanted.name)
         return private, [private]
+    if wanted.name:
+        return await _stub(request, file, wanted.name), [moved(file, wanted.name)]
+    if _is_external(request, file):
+        return await _stub(request, file, file.path) if request.platform.windows else file, []
     if not request.platform.windows:
         (private,) = await _private_elves([file])
         return private, [private]
@@ -161,13 +174,17 @@ async def _matching(wanted: Iterable[Files], linked: Iterable[FileEntry]) -> lis
     for files in wanted:
         if isinstance(files.origin, PartOf):
             offered = (await part_files(files.origin, **implicitly())).files.values()
+        elif isinstance(files.origin, PipPackages):
+            offered = (await files_in(await fetch_packages(files.origin))).values()
         elif isinstance(files.origin, InPlugin):
             contents = (FileContent(*item) for item in plugin_files(files.origin.folder).items())
             offered = (await files_in(await create_digest(CreateDigest(contents)))).values()
         else:
             offered = linked
-        matching = (file for file in offered if re.fullmatch(files.pattern, file.path))
-        found += [_placed(file, files.folder) for file in matching]
+        for file in offered:
+            if match := re.fullmatch(files.pattern, file.path):
+                path = match.groupdict().get("path") or posixpath.basename(file.path)
+                found.append(moved(file, posixpath.join(files.folder, path)))
     return found
 
 
@@ -193,14 +210,17 @@ async def _by_name(request: SupplyRequest) -> Supply:
         dependency = replace(dependency, folders=folders, from_wheels=tuple(f.path for f in link))
         if platform.windows:
             link = list(await concurrently(_stub(request, file, file.path) for file in link))
-    elif shared and platform.windows:
-        raise CudaError(
-            f"conda-forge's DLLs can't be shipped for {platform.tag}. Give the target"
-            ' when="os==linux", and put the DLL in a cuda_prebuilt_library.'
-        )
-    elif shared:
-        link = await _private_elves(link)
-        ship = [_placed(file, request.folder) for file in link]
+    elif platform.windows:
+        if not all(_is_external(request, file) for file in link):
+            raise CudaError(
+                f"conda-forge's DLLs can't be shipped for {platform.tag}. Give the target"
+                ' when="os==linux", and put the DLL in a cuda_prebuilt_library.'
+            )
+        link = list(await concurrently(_stub(request, file, file.path) for file in link))
+    elif ours := [file for file in link if not _is_external(request, file)]:
+        private = await _private_elves(ours)
+        link = [*private, *(file for file in link if file not in ours)]
+        ship = [_placed(file, request.folder) for file in private]
         dependency = replace(dependency, folders=(request.folder,))
     licenses = tuple(await _matching(dependency.licenses, ()))
     return Supply(dependency, (*static, *link), tuple(ship), licenses)
@@ -216,6 +236,8 @@ async def supply_dependency(request: SupplyRequest) -> Supply:
     link = tuple(file for file, _ in inputs)
     private = (_placed(copy, request.folder) for _, copies in inputs for copy in copies)
     ship = (*private, *await _matching(dependency.ship, link))
+    if not ship and any(wanted.use == PRIVATE for wanted in dependency.link):
+        return Supply(Dependency(dependency.name), link, (), ())  # It is external.
     return Supply(dependency, link, ship, tuple(await _matching(dependency.licenses, ())))
 
 

@@ -69,6 +69,7 @@ class Binary:
     torch_label: str | None = None
     share_ptx: bool = False
     device_link_flags: tuple[str, ...] = ()  # For nvcc, beside those that come with the sources.
+    external: tuple[str, ...] = ()  # Globs of the libraries that users' machines supply.
 
     @property
     def folder(self) -> str:
@@ -112,6 +113,9 @@ class Plan:
     @property
     def compiled(self) -> tuple[Binary, ...]:
         return (*self.binaries, *(code.binary for code in self.device_code))
+
+    def with_external(self, globs: tuple[str, ...]) -> Plan:
+        return replace(self, binaries=tuple(replace(b, external=globs) for b in self.binaries))
 
     def sharing_ptx(self) -> Plan:
         binaries = tuple(replace(binary, share_ptx=True) for binary in self.binaries)

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+from pants_cuda.facts.lock import Package
 from pants_cuda.facts.platforms import Platform
 from pants_cuda.facts.pythons import Python
 from pants_cuda.model.toolchain import PartOf
@@ -62,7 +63,7 @@ class LinkInput:
     origin: PartOf | InRepository
     path: str
     # `STUB` links a stand-in with the same functions, which is needed by the name `name`.
-    # `PRIVATE` ships a copy beside the binary, under a name that no other package's copy has.
+    # `PRIVATE` ships a copy beside the binary, as `name` or else under a name made of its hash.
     # `RELINKED` ships NVIDIA's static runtime as a shared library, named after `name`.
     # With `BY_NAME`, `path` is a name as `-l` takes it, and the origin decides how it is used.
     use: str = AS_IS
@@ -74,9 +75,9 @@ class LinkInput:
 class Files:
     """Those files of the origin whose whole paths match a regular expression."""
 
-    origin: PartOf | InRepository | InPlugin
+    origin: PartOf | PipPackages | InRepository | InPlugin
     pattern: str
-    folder: str  # Where they go, under their bare names.
+    folder: str  # Where they go, under their bare names or as the group `path` has them.
 
 
 @dataclass(frozen=True)
@@ -96,7 +97,7 @@ class Dependency:
     ship: tuple[Files, ...] = ()
     licenses: tuple[Files, ...] = ()
     license: str | None = None  # An SPDX expression, if its code goes into the wheel.
-    version: str | None = None
+    release: Package | None = None  # What its code is taken from.
     package: str | None = None  # The package whose loader offers the shipped files by name.
     folders: tuple[str, ...] = ()  # Where a binary looks for it at run time, from site-packages.
     from_wheels: tuple[str, ...] = ()  # The files that another wheel installs in `folders`.

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 
 from pants_cuda.errors import CudaError
-from pants_cuda.facts.lock import Lock, Part, shipped_lock
+from pants_cuda.facts.lock import Lock, Package, Part, shipped_lock
 from pants_cuda.facts.platforms import Platform
 from pants_cuda.facts.toolkits import Toolkit
 
@@ -45,6 +45,10 @@ class PartOf:
     name: str
     source: Part | Installed
     label: str = field(default="", compare=False)
+
+    def package(self, name: str) -> Package | None:
+        packages = self.source.packages if isinstance(self.source, Part) else ()
+        return next((package for package in packages if package.name == name), None)
 
 
 def locked_part(lock: Lock, name: str) -> PartOf:

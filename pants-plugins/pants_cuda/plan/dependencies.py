@@ -29,13 +29,13 @@ from pants_cuda.model.dependency import (
 from pants_cuda.model.nodes import Node
 from pants_cuda.model.toolchain import HostCompiler, PartOf, Toolchain, locked_part
 from pants_cuda.model.variant import Variant
+from pants_cuda.plan.notices import WINPTHREADS_LICENSE, toolkit_license
 from pants_cuda.sandbox.layout import HEADERS, MOUNTS
 
 _CPYTHON = f"{MOUNTS}/cpython"
 _REQUIREMENTS = f"{MOUNTS}/requirements"
 # As NVIDIA's own wheels spell it.
 _NVIDIA_LICENSE = "LicenseRef-NVIDIA-Proprietary"
-_WINPTHREADS_LICENSE = "MIT AND BSD-3-Clause"
 _CUTLASS_LICENSE = "BSD-3-Clause"
 _GCC_LICENSE = "GPL-3.0-or-later WITH GCC-exception-3.1"
 
@@ -66,20 +66,9 @@ def openmp(host: HostCompiler, platform: Platform, folder: str) -> Dependency:
             Files(InPlugin("link/licenses"), r".*\.txt", "libgomp"),
         ),
         # On Windows it takes winpthreads along.
-        license=" AND ".join((_GCC_LICENSE, *([_WINPTHREADS_LICENSE] if platform.windows else ()))),
-        version=_version_in(gcc, "libgomp"),
+        license=" AND ".join((_GCC_LICENSE, *([WINPTHREADS_LICENSE] if platform.windows else ()))),
+        release=gcc.package("libgomp"),
         folders=(folder,),
-    )
-
-
-def winpthreads(host: HostCompiler, platform: Platform) -> Dependency:
-    """The C++ runtime links it in, and its licence asks for a notice even then."""
-    gcc = host.part(platform)
-    return Dependency(
-        "winpthreads",
-        licenses=(Files(gcc, r"openmp/LICENSE\.winpthreads", "winpthreads"),),
-        license=_WINPTHREADS_LICENSE,
-        version=_version_in(gcc, "libwinpthread"),
     )
 
 
@@ -116,13 +105,16 @@ def cuda(
     """The runtime and `cuda_libs`, for a binary in this folder of the wheel."""
     names = set(names)
     bundled = with_needs(names.intersection(variant.bundle_libs))
+    version = toolchain.toolkit.version
+    opened = {name for lib in bundled for name, since in lib.opens if version >= since}
+    bundled = with_needs({*opened, *(lib.name for lib in bundled)})
     # The top folder, so that nested packages share one copy of a large library.
     home = folder.partition("/")[0]
     libs = (
         _cuda_lib(
             lib, toolchain, variant, linked=lib.name in names, home=home if lib in bundled else None
         )
-        for lib in with_needs(names)
+        for lib in with_needs({*names, *opened})
     )
     driver = (_driver(name, toolchain, variant.platform) for name in OF_THE_DRIVER if name in names)
     return [_cudart(toolchain, variant, folder), *driver, *libs]
@@ -147,22 +139,17 @@ def _cudart(toolchain: Toolchain, variant: Variant, folder: str) -> Dependency:
         runtime,
         licenses=(Files(part, "LICENSE.*", "cuda-runtime"),),
         license=_NVIDIA_LICENSE,
-        version=_version_in(part, CUDART.project_for(major)),
+        release=part.package(CUDART.project_for(major)),
     )
     if variant.runtime == "static":
         return replace(runtime, link=(LinkInput(part, static),))
-    # Windows knows a DLL by its file's name alone, so there NVIDIA's own needs no edit.
-    private = (
-        LinkInput(part, shared, PRIVATE)
-        if platform.windows
-        else LinkInput(part, static, RELINKED, f"libprivate_cudart.so.{major}")
-    )
+    private = LinkInput(part, static, RELINKED, f"libprivate_cudart.so.{major}")
+    if platform.windows:
+        # Windows knows a DLL by its file's name alone. NVIDIA's licence lets that name a version.
+        version = runtime.release.version if runtime.release else toolchain.toolkit.label
+        name = f"cudart64_{version.replace('.', '_')}.dll"
+        private = LinkInput(part, shared, PRIVATE, name)
     return replace(runtime, link=(private,), folders=(folder,))
-
-
-def _version_in(part: PartOf, package: str) -> str | None:
-    packages = part.source.packages if isinstance(part.source, Part) else ()
-    return next((found.version for found in packages if found.name == package), None)
 
 
 def _driver(name: str, toolchain: Toolchain, platform: Platform) -> Dependency:
@@ -194,9 +181,9 @@ def _cuda_lib(
     headers = Headers(part, f"{MOUNTS}/lib/{lib.name}")
     if not lib.files:
         # Its code is compiled into the binary, so its licence goes with that.
-        licenses, version = (Files(part, "LICENSE", lib.name),), _version_in(part, lib.project)
+        licenses, release = (Files(part, "LICENSE", lib.name),), part.package(lib.project)
         return Dependency(
-            lib.name, (headers,), licenses=licenses, license=_CUTLASS_LICENSE, version=version
+            lib.name, (headers,), licenses=licenses, license=_CUTLASS_LICENSE, release=release
         )
     stubs = (_stub(part, f, lib.file_name(f, major, platform), platform) for f in lib.files)
     others = (Headers(toolchain.part(f"lib/{n}"), f"{MOUNTS}/lib/{n}") for n in lib.includes)
@@ -207,9 +194,9 @@ def _cuda_lib(
     return replace(
         dependency,
         ship=(Files(real, f"lib/{lib.shipped}", home),),
-        licenses=(Files(real, "LICENSE.*", lib.name),),
+        licenses=(Files(real, "LICENSE.*", lib.name), *toolkit_license(lib, toolchain)),
         license=_NVIDIA_LICENSE,
-        version=_version_in(real, lib.project_for(major)),
+        release=real.package(lib.project_for(major)),
         folders=(home,),
     )
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import zlib
 from collections.abc import Iterable
 
@@ -28,13 +29,16 @@ def locked_dependency(node: Node, platform: Platform, more: Iterable[str] = ()) 
     pins = tuple(f"{package.name}=={package.version}" for package in part.packages)
     origin = PartOf(part.name, part, f" of {first.name}")
     mount = f"{LOCKED_MOUNTS}{zlib.crc32(' '.join(pins).encode()):08x}"
-    licenses = (Files(origin, f"licenses/{p.name}/.*", p.name) for p in part.packages)
+    licenses = (
+        Files(origin, f"licenses/{re.escape(p.name)}/(?P<path>.*)", p.name) for p in part.packages
+    )
     return Dependency(
         first.name,
         headers=(Headers(origin, mount, locked.header_dirs),),
         link=tuple(LinkInput(origin, name, BY_NAME) for name in names),
-        licenses=tuple(licenses) if locked.license else (),
+        # Even of a required wheel, the headers are compiled in.
+        licenses=tuple(licenses),
         license=locked.license,
-        version=first.version,
+        release=first,
         always_requires=pins if names and first.source == PYPI else (),
     )

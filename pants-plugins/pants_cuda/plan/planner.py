@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from pants_cuda.errors import CudaError, blaming
-from pants_cuda.facts import conditions, toolkits
+from pants_cuda.facts import conditions, flags, toolkits
 from pants_cuda.facts.archs import Archs, parse_only_archs
 from pants_cuda.facts.cpu_variants import VARIANTS
 from pants_cuda.facts.languages import CUDA, CXX, language_by_flags
@@ -36,7 +36,7 @@ from pants_cuda.model.nodes import (
 )
 from pants_cuda.model.toolchain import Toolchain
 from pants_cuda.model.variant import Variant
-from pants_cuda.plan import dependencies
+from pants_cuda.plan import dependencies, pasted_flags
 from pants_cuda.plan.host_compiler import choose_host_compiler
 from pants_cuda.plan.locked_dependency import locked_dependency
 from pants_cuda.plan.windows import check_for_windows
@@ -115,7 +115,7 @@ class _Planner:
 
     def settings(self, node: Node, choice: _Choice) -> Settings:
         more = (c.settings for c in node.conditional if self.holds(c.condition, choice))
-        return sum(more, node.settings)
+        return pasted_flags.with_cuda_libs(sum(more, node.settings))
 
     def files(self, node: Node, choice: _Choice) -> list[str]:
         listed = {file for c in node.conditional for file in c.files}
@@ -212,7 +212,7 @@ class _Planner:
         host = choose_host_compiler(toolchains, variant.platform.tag)
         extension, folder = self._extension(node), folder_of(node.package)
         prebuilt = [dependencies.prebuilt(m, variant.platform) for m in below if m.kind == PREBUILT]
-        openmp = any(member.openmp for member in members)
+        openmp = any(member.openmp for member in members) or pasted_flags.asks_for_openmp(own)
         python = self._python(node, extension)
         compilations = [self._compilation(member, choice, python) for member in members]
         languages = {source.language for c in compilations for source in c.sources}
@@ -236,7 +236,7 @@ class _Planner:
                 *python,
                 *self._cuda([node, *below], choice, folder),
             ),
-            link_flags=own.link_flags,
+            link_flags=pasted_flags.link_flags_without_openmp(own),
             exports=node.exports,
             cxx=bool(extension or languages & {CUDA, CXX})
             or any(library.link for library in (*prebuilt, *self._locked(below))),
@@ -305,11 +305,21 @@ class _Planner:
         if choice.toolchain and any(source.language == CUDA for source in sources):
             with blaming(node.address, "nvcc_flags"):
                 toolkits.check_nvcc_flags(own.nvcc_flags, choice.toolchain.toolkit)
+                _check_runtime_flag(own.nvcc_flags, self.variant.runtime)
             archs = _narrowed(node, choice.archs)
         addresses = tuple(member.address for member in visible)
         outside = (*self._locked(visible), *self._cuda(visible, choice), *python)
         headers = tuple(headers for dependency in outside for headers in dependency.headers)
         return Compilation(node.address, sources, settings, archs, node.rdc, addresses, headers)
+
+
+def _check_runtime_flag(nvcc_flags: Sequence[str], runtime: str) -> None:
+    for asked in flags.values(flags.nvcc_options(nvcc_flags), "-cudart"):
+        if asked != ("static" if runtime == "static" else "shared"):
+            raise CudaError(
+                f"it has `-cudart {asked}`, but the field `cuda_runtime` decides, and is"
+                f' "{runtime}". Remove the flag, or make the two agree.'
+            )
 
 
 def _narrowed(node: Node, archs: Archs) -> Archs:

@@ -19,3 +19,6 @@ DOWNLOADS = ".cuda-downloads"
 def gcc_program(triple: str, name: str) -> str:
     """The path of `gcc`, `g++` or one of binutils."""
     return f"{GCC}/bin/{triple}-{name}"
+
+
+SETUPTOOLS = f"{MOUNTS}/setuptools"

@@ -74,6 +74,13 @@ static int is_outside(const char *path) {
     return 1;
 }
 
+/* The licences of CUB and Thrust ask for a notice in whatever is compiled from them. */
+static void found(const char *path) {
+    static int told;
+    if (told || !compiler || !is_ours(path)) return;
+    if ((told = strstr(path, "/cub/") || strstr(path, "/thrust/"))) report('c', "");
+}
+
 int open(const char *path, int flags, ...) {
     va_list more;
     va_start(more, flags);
@@ -81,6 +88,7 @@ int open(const char *path, int flags, ...) {
     va_end(more);
     int file = reads && is_outside(path) ? -1 : syscall(SYS_openat, AT_FDCWD, path, flags, mode);
     if (file < 0 && reads && (compiler || assembler || linker || *path != '/')) missed('o', path);
+    if (file >= 0) found(path);
     return file;
 }
 

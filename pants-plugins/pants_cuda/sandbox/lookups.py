@@ -21,14 +21,17 @@ class Lookups(NamedTuple):
     probed: frozenset[str]  # Files or folders that it only asked about.
     assembled: frozenset[str]  # Whatever the assembler looked for.
     unfound: frozenset[str]  # The names of includes that no folder had.
+    cccl: bool  # Whether a compiler read a header of the toolkit's CUB or Thrust.
 
 
 def lookups_in(stderr: bytes) -> Lookups:
     paths: dict[bytes, set[str]] = {}
     for kind, path in REPORT.findall(stderr):
         paths.setdefault(kind, set()).add(os.fsdecode(path))
-    found = (frozenset(paths.get(kind, ())) for kind in (b"o", b"s", b"a", b"u"))
-    return Lookups(b"!" in paths, *found)
+    opened, probed, assembled, unfound = (
+        frozenset(paths.get(kind, ())) for kind in (b"o", b"s", b"a", b"u")
+    )
+    return Lookups(b"!" in paths, opened, probed, assembled, unfound, cccl=b"c" in paths)
 
 
 def without_reports(stderr: bytes) -> str:

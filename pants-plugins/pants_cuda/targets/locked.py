@@ -34,10 +34,11 @@ class CondaPackagesField(CheckedStrings):
     help = softwrap(
         """
         Packages of conda-forge, such as `["zlib==1.3.1", "libzlib==1.3.1"]`. Their own
-        dependencies are not followed. The wheel ships the `libraries` under private names.
+        dependencies are not followed. A build may follow, as in `libblas==3.9.0=*_mkl`. The wheel
+        ships the `libraries` under private names, but for its `external_libraries`.
         """
     )
-    check = _matching(_PINNED, "zlib==1.3.1")
+    check = _matching(rf"{_PINNED}(=[\w.*+]+)?", "zlib==1.3.1")
 
 
 class PyPiPackagesField(CheckedStrings):

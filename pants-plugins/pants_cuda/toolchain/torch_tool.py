@@ -1,7 +1,7 @@
 """Keeps of a PyTorch wheel what a build needs: its headers, and the names in its libraries.
 
-It fills a folder with `full/` and `stable/`, which each hold an `include`, and with `symbols/`,
-which has a file for each library. A line there is a symbol's type and its name.
+It fills a folder with `full/` and `stable/`, which each hold an `include`, with `notices/`, and
+with `symbols/`, which has a file for each library. A line there is a symbol's type and its name.
 """
 
 from __future__ import annotations
@@ -21,6 +21,7 @@ from pants_cuda.fetch.settings import Staging
 from pants_cuda.sandbox.tool import Tool
 
 _LIBRARY = re.compile(r"torch/lib/(lib(c10|torch_cpu|(c10|torch)_cuda|torch_python|gomp)\.so[.1]*)")
+_NOTICE = re.compile(r"[^/]+-info/(?:licenses/)?((?:third_party/pybind11/)?(?:LICENSE|NOTICE))")
 _STABLE_HEADER = re.compile(
     r"torch/(headeronly|csrc/stable|csrc/inductor/aoti_torch/(c|generated))/.*"
     r"|torch/csrc/api/include/torch/version\.h"
@@ -63,6 +64,8 @@ def reduce_wheel(archive: Path, tree: Path) -> None:
         for name in wheel.namelist():
             if name.startswith("torch/include/"):
                 wheel.extract(name, scratch)
+            elif notice := _NOTICE.fullmatch(name):
+                os.renames(wheel.extract(name, scratch), tree / "notices" / notice[1])
             elif library := _LIBRARY.fullmatch(name):
                 path = Path(wheel.extract(name, scratch))
                 (tree / "symbols" / library[1]).write_text("".join(sorted({*_symbol_lines(path)})))

@@ -22,11 +22,9 @@ _MINORS = range(50)
 
 def audit_modules(
     binaries: Sequence[NativeMember], python_tag: str, abi_tag: str, required: SpecifierSet | None
-) -> list[str]:
-    """Returns warnings."""
+) -> None:
     installs_on = _installs_on(python_tag, abi_tag, required)
     built_for: dict[str, dict[str, NativeMember]] = {}
-    warnings = []
     for binary in binaries:
         named = _FOR_ONE_PYTHON.fullmatch(binary.path)
         if named:
@@ -34,10 +32,11 @@ def audit_modules(
         if binary.kind == "extension":
             _check_init_function(binary)
         elif len(installs_on) > 1 and not named and _is_unmarked_module(binary):
-            warnings.append(
+            raise CudaError(
                 f"{binary.label} is an extension module, and its name doesn't say for which Python."
-                " This wheel installs on several. Build it with cuda_extension or, if it keeps to"
-                " the stable ABI, end its name with .abi3.so."
+                " This wheel installs on several. Build it with cuda_extension, or set"
+                " `requires-python` to its Python, or end its name with .abi3.so if it keeps to the"
+                " stable ABI."
             )
     for builds in built_for.values():
         if lacking := [abi for abi in installs_on if abi not in builds]:
@@ -49,7 +48,6 @@ def audit_modules(
                 " Build the module with cuda_extension, or set `requires-python` to the Pythons"
                 " that it is there for."
             )
-    return warnings
 
 
 def _installs_on(python_tag: str, abi_tag: str, required: SpecifierSet | None) -> list[str]:

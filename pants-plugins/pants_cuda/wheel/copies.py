@@ -10,13 +10,16 @@ import filecmp
 import posixpath
 import re
 
-from pants_cuda.wheel.contents import Contents, NativeMember
+from pants_cuda.binaries.elf_forwarder import forwarder
+from pants_cuda.errors import CudaError
+from pants_cuda.wheel.contents import Contents, Member, NativeMember
+from pants_cuda.wheel.loaders import identify
+from pants_cuda.wheel.needs import Needs
 
 
-def keep_one_copy(contents: Contents) -> list[str]:
-    """Keeps each prebuilt library under the name that others need it by. Returns warnings."""
+def keep_one_copy(contents: Contents) -> None:
+    """Keeps each prebuilt library under the name that others need. Its other names lead there."""
     needed = {name for binary in contents.binaries.values() for name in binary.library.needed}
-    warnings = []
     for copies in _copies(contents):
         kept = [copy for copy in copies if copy.name in needed] or copies[:1]
         for copy in copies:
@@ -27,12 +30,10 @@ def keep_one_copy(contents: Contents) -> list[str]:
         if soname and soname in needed - present and kept[0].name not in needed:
             paths[0] = posixpath.join(kept[0].folder, soname)
             contents.move_binary(kept[0], paths[0])
-        if gone := [copy.name for copy in copies if copy.path not in paths]:
-            warnings.append(
-                f"{', '.join(gone)} {'is' if len(gone) == 1 else 'are'} shipped as {paths[0]}"
-                " alone, so that it loads only once. Code that opens it by its path must use that."
-            )
-    return warnings
+        for copy in copies:
+            if copy.path not in paths:
+                alias = forwarder(posixpath.basename(paths[0]), copy.library.machine)
+                contents.add(Member(copy.path, alias, executable=True))
 
 
 def _copies(contents: Contents) -> list[list[NativeMember]]:
@@ -49,21 +50,35 @@ def _copies(contents: Contents) -> list[list[NativeMember]]:
     return [group for alike in groups.values() for group in alike]
 
 
-def namesakes(contents: Contents) -> list[str]:
-    """Warnings of libraries in different places that the dynamic linker can't tell apart."""
+def check_namesakes(contents: Contents, needs: dict[str, Needs]) -> list[str]:
+    """Returns warnings of libraries in different places that the dynamic linker can't tell apart.
+
+    Different builds are refused, unless their users are alternatives of which one is loaded.
+    """
     needed = {name.lower() for b in contents.binaries.values() for name in b.library.needed}
     by_name: dict[str, list[NativeMember]] = {}
     for _, binary in sorted(contents.binaries.items()):
         name = (binary.library.soname if binary.library.format == "ELF" else None) or binary.name
         if name.lower() in needed and binary.kind != "runtime":
             by_name.setdefault(name, []).append(binary)
-    return [
-        f"{one.path} and {other.path} are {'copies' if _same(one, other) else 'different builds'}"
-        f" of {name}. A library that needs it gets whichever was loaded first. Ship one of them, or"
-        " give them different names."
-        for name, (one, *others) in by_name.items()
-        for other in others
-    ]
+
+    def users(library: NativeMember) -> set[str]:
+        paths = (path for path in needs if library in needs[path].bundled)
+        return {identify(contents.binaries[path])[0] for path in paths}
+
+    warnings = []
+    for name, (one, *others) in by_name.items():
+        for other in others:
+            same = _same(one, other)
+            text = (
+                f"{one.path} and {other.path} are {'copies' if same else 'different builds'} of"
+                f" {name}. A library that needs it gets whichever was loaded first. Ship one of"
+                " them, or give them different names."
+            )
+            if not same and users(one) and users(other) and users(one) != users(other):
+                raise CudaError(text)
+            warnings.append(text)
+    return warnings
 
 
 def _same(one: NativeMember, other: NativeMember) -> bool:

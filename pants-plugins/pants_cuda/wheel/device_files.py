@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import posixpath
+from typing import NamedTuple
 
 from pants.engine.fs import FileEntry
 
@@ -12,15 +13,22 @@ from pants_cuda.engine.files import moved
 from pants_cuda.engine.fresh_rules import LastCheckRequest, check_last
 from pants_cuda.engine.local_rules import MemoryBudgetRequest, set_memory_budget
 from pants_cuda.graph.rules import Graph
-from pants_cuda.model.binary import DeviceCode
+from pants_cuda.model.binary import Binary, DeviceCode
 from pants_cuda.model.nodes import CUBIN, FATBIN, PTX
 
 
-async def device_files(wanted: DeviceCode, graph: Graph) -> list[FileEntry]:
+class DeviceFiles(NamedTuple):
+    binary: Binary
+    files: list[FileEntry]
+    has_cccl: bool
+
+
+async def device_files(wanted: DeviceCode, graph: Graph) -> DeviceFiles:
     binary, files = wanted.binary, list[FileEntry]()
     await set_memory_budget(MemoryBudgetRequest(), **implicitly())
     request = SourcesRequest(binary, binary.compilations[0], graph)
-    for source in (await compile_sources(request, **implicitly())).sources:
+    sources = (await compile_sources(request, **implicitly())).sources
+    for source in sources:
         stem = posixpath.splitext(posixpath.basename(source.request.unit.source))[0]
         made = {
             FATBIN: {stem: source.object},
@@ -29,4 +37,4 @@ async def device_files(wanted: DeviceCode, graph: Graph) -> list[FileEntry]:
         }[wanted.format]
         files += (moved(f, f"{binary.folder}/{name}.{wanted.format}") for name, f in made.items())
     await check_last(LastCheckRequest(tuple(files)), **implicitly())
-    return files
+    return DeviceFiles(binary, files, any(source.has_cccl for source in sources))

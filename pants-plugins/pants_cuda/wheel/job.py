@@ -69,6 +69,7 @@ class Component:
     version: str | None
     license: str | None = None  # An SPDX expression.
     paths: tuple[str, ...] = ()  # Its files in the wheel.
+    purl: str | None = None  # If it comes from a registry.
 
 
 @dataclass(frozen=True)

@@ -41,6 +41,7 @@ def find_references(job: ProjectJob) -> References:
 class Named:
     name: str
     version: str
+    requires: tuple[str, ...]
 
 
 def name_project(job: ProjectJob) -> Named:
@@ -48,7 +49,8 @@ def name_project(job: ProjectJob) -> Named:
 
     project = load_project(job)
     project.metadata()
-    return Named(project.name, project.version)
+    groups = (project.core.dependencies, *project.core.optional_dependencies.values())
+    return Named(project.name, project.version, tuple(str(r) for group in groups for r in group))
 
 
 def check_license(expression: str) -> None:

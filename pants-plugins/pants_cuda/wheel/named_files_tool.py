@@ -9,10 +9,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from pants_cuda.errors import CudaError
-from pants_cuda.sandbox.layout import MOUNTS
+from pants_cuda.sandbox.layout import SETUPTOOLS
 from pants_cuda.sandbox.tool import Tool
 
-SETUPTOOLS = f"{MOUNTS}/setuptools"
 _SHOWN = 12
 
 

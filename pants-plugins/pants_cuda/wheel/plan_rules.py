@@ -150,6 +150,7 @@ async def _plan_platform(
         with blaming(target.address):
             plan = plan_with_torch(nodes, graph.roots, variant)
         plan, files = await _with_cmake(target, variant, plan, declared)
+        plan = plan.with_external(target[wheel_fields.ExternalLibrariesField].value or ())
         plan = plan.sharing_ptx() if target[wheel_fields.SharePtxField].value else plan
         tags = tags_for([binary.extension for binary in plan.binaries if binary.extension], python)
         with blaming(target.address, "pythons"):

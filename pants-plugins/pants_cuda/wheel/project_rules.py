@@ -66,6 +66,7 @@ class ProjectFiles:
     job: ProjectJob
     name: str
     version: str
+    requires: tuple[str, ...]  # Also those of its extras.
     names_files: bool
 
 
@@ -122,7 +123,9 @@ async def read_project(request: ProjectRequest) -> ProjectFiles:
         job = replace(job, found=await version_in_checkout(question, **implicitly()))
     await ensure_fresh((await digest_to_snapshot(digest)).files, globbed=True)
     project = await _ask(request, digest, NAME_PROJECT, job)
-    return ProjectFiles(digest, job, project.name, project.version, wanted.names_files)
+    return ProjectFiles(
+        digest, job, project.name, project.version, project.requires, wanted.names_files
+    )
 
 
 def rules() -> Any:

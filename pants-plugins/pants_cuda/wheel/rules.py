@@ -15,7 +15,7 @@ from pants.core.goals.package import (
     PackageFieldSet,
 )
 from pants.engine.addresses import Addresses
-from pants.engine.fs import CreateDigest, Digest, FileEntry
+from pants.engine.fs import CreateDigest, FileEntry
 from pants.engine.target import TransitiveTargetsRequest
 from pants.engine.unions import UnionRule
 from pants.util.logging import LogLevel
@@ -37,11 +37,9 @@ from pants_cuda.engine.remote_rules import DownloadRequest, download
 from pants_cuda.engine.tool_rules import Sandbox, run_tool
 from pants_cuda.errors import CudaError, blaming
 from pants_cuda.link.rules import NativesRequest, build_natives
-from pants_cuda.link.supply_rules import Supply, SupplyRequest, supply_dependency
 from pants_cuda.model.binary import Binary
 from pants_cuda.model.nodes import PREBUILT
 from pants_cuda.model.variant import Variant
-from pants_cuda.plan.dependencies import winpthreads
 from pants_cuda.sandbox.layout import WORK
 from pants_cuda.targets import wheel_fields
 from pants_cuda.wheel.completeness_rules import check_named_files, check_nothing_is_hidden
@@ -49,8 +47,9 @@ from pants_cuda.wheel.components import components_of
 from pants_cuda.wheel.device_files import device_files
 from pants_cuda.wheel.job import NvidiaWheel, Placed, PlacedBinary, WheelJob, Written
 from pants_cuda.wheel.metadata_tool import CHECK_LICENSE
+from pants_cuda.wheel.notices import compiled_in
 from pants_cuda.wheel.plan_rules import WheelPlan, WheelPlans, WheelPlansRequest, plan_wheels
-from pants_cuda.wheel.project_rules import ProjectRequest, read_project
+from pants_cuda.wheel.project_rules import ProjectFiles, ProjectRequest, read_project
 from pants_cuda.wheel.torch_matrix import need_of
 from pants_cuda.wheel.unused import report_unused
 from pants_cuda.wheel.write_tool import WRITE_WHEEL
@@ -90,15 +89,6 @@ def _placed(binary: Binary, variant: Variant, source: str) -> PlacedBinary:
     )
 
 
-async def _linked_in(wheel: WheelPlan) -> list[Supply]:
-    """What the compiler itself adds to the binaries, where that needs a licence in the wheel."""
-    hosts = [binary.host for binary in wheel.plan.binaries if binary.cxx]
-    if not (wheel.platform.windows and hosts):
-        return []
-    request = SupplyRequest(winpthreads(hosts[0], wheel.platform), wheel.platform)
-    return [await supply_dependency(request, **implicitly())]
-
-
 def _summary(written: Written) -> str:
     facts = [f"{written.size / 1e6:.1f} MB"]
     if written.cubins:
@@ -113,7 +103,7 @@ def _summary(written: Written) -> str:
 @dataclass(frozen=True)
 class ChecksRequest:
     plans: WheelPlans
-    metadata: Digest
+    project: ProjectFiles
 
 
 @dataclass(frozen=True)
@@ -126,7 +116,7 @@ async def check_targets(request: ChecksRequest) -> TargetsChecked:
     """A rule of its own, so that a target with many wheels is warned about once."""
     address = request.plans.target.address
     targets = await transitive_targets(TransitiveTargetsRequest([address]), **implicitly())
-    await report_unused(request.plans, targets.dependencies, set(await files_in(request.metadata)))
+    await report_unused(request.plans, targets.dependencies, request.project)
     await check_nothing_is_hidden(request.plans.target, tuple(targets.dependencies))
     for node in request.plans.graph.nodes:
         if node.locked and node.locked.license:
@@ -142,7 +132,10 @@ async def build_wheel(request: WheelRequest) -> BuiltWheel:
     target, wheel = request.plans.target, request.wheel
     project = await read_project(ProjectRequest.of(request.plans, wheel), **implicitly())
     targets = await transitive_targets(TransitiveTargetsRequest([target.address]), **implicitly())
-    await check_targets(ChecksRequest(request.plans, project.digest), **implicitly())
+    first = await read_project(
+        ProjectRequest.of(request.plans, request.plans.wheels[0]), **implicitly()
+    )
+    await check_targets(ChecksRequest(request.plans, first), **implicitly())
     python = await stripped_python_sources(PythonSourceFilesRequest(targets.dependencies))
     sources = await files_in(python.stripped_source_files.snapshot.digest)
     planned = (*sources, *(item.path for item in (*wheel.files, *wheel.plan.binaries)))
@@ -153,8 +146,10 @@ async def build_wheel(request: WheelRequest) -> BuiltWheel:
     )
     graph = request.plans.graph
     for_driver = await concurrently(device_files(code, graph) for code in wheel.plan.device_code)
-    data = (*sources.values(), *wheel.files, *(file for files in for_driver for file in files))
-    supplies = [*natives.supplies, *await _linked_in(wheel)]
+    data = (*sources.values(), *wheel.files, *(file for code in for_driver for file in code.files))
+    with_cccl = [made.binary for made in natives.linked if made.has_cccl]
+    with_cccl += (made.binary for made in for_driver if made.has_cccl)
+    supplies = [*natives.supplies, *await compiled_in(wheel, with_cccl)]
     dependencies = [supply.dependency for supply in supplies]
 
     files: list[FileEntry] = []

@@ -5,14 +5,16 @@ It has no time and no serial number, so that the same inputs still give the same
 
 from __future__ import annotations
 
-import hashlib
 import json
 from collections.abc import Sequence
 from typing import Any
 from urllib.parse import quote
 
+from pants_cuda.facts.lock import pypi_purl
+from pants_cuda.sandbox.hashing import sha256_of
 from pants_cuda.wheel.contents import Contents
 from pants_cuda.wheel.job import Component
+from pants_cuda.wheel.spdx import canonical_expression
 
 SBOM_PATH = "sboms/pants-cuda.cdx.json"
 
@@ -20,7 +22,7 @@ SBOM_PATH = "sboms/pants-cuda.cdx.json"
 def render_sbom(
     name: str, version: str, components: Sequence[Component], contents: Contents
 ) -> bytes:
-    purl = f"pkg:pypi/{name.replace('_', '-')}@{quote(version)}"
+    purl = pypi_purl(name, version)
     bundled = [component for component in components if component.license or component.paths]
     tools = [Component("pants-cuda", None), *(c for c in components if c not in bundled)]
     libraries = [
@@ -52,12 +54,17 @@ def _describe(component: Component, kind: str, contents: Contents) -> dict[str, 
         "type": kind,
         "name": component.name,
         "version": component.version,
-        "licenses": component.license and [{"expression": component.license}],
+        "purl": component.purl or _generic_purl(component),
+        "licenses": component.license and [{"expression": canonical_expression(component.license)}],
         "components": files,
     }
     return {key: value for key, value in described.items() if value}
 
 
+def _generic_purl(component: Component) -> str:
+    version = f"@{quote(component.version)}" if component.version else ""
+    return f"pkg:generic/{quote(component.name.strip('/').replace('/', '-'), safe=':')}{version}"
+
+
 def _hash(path: str) -> dict[str, str]:
-    with open(path, "rb") as file:
-        return {"alg": "SHA-256", "content": hashlib.file_digest(file, "sha256").hexdigest()}
+    return {"alg": "SHA-256", "content": sha256_of(path)}

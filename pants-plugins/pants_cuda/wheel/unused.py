@@ -1,21 +1,28 @@
-"""Finds what a `cuda_wheel` asks for that can have no effect on its wheels."""
+"""Finds what a `cuda_wheel` asks for that would have no effect on its wheels.
+
+It is refused if a wheel would lack something for it, and gets a warning if not.
+"""
 
 from __future__ import annotations
 
 import logging
+import re
 from collections.abc import Iterable, Iterator
 
+from packaging.utils import canonicalize_name
 from pants.backend.python.target_types import PythonRequirementsField, PythonSourceField
 from pants.core.goals.package import OutputPathField
 from pants.core.target_types import FileSourceField, GenericTarget
 from pants.engine.target import Dependencies, DependenciesRequest, Target
 
 from pants_cuda.engine.compat import concurrently, implicitly, resolve_dependencies, targets_at
-from pants_cuda.errors import CudaError
+from pants_cuda.engine.files import files_in
+from pants_cuda.errors import CudaError, blaming
 from pants_cuda.targets import wheel_fields
 from pants_cuda.targets.native import NativeTarget
 from pants_cuda.targets.programs import ProgramPlatformField
 from pants_cuda.wheel.plan_rules import WheelPlans
+from pants_cuda.wheel.project_rules import ProjectFiles
 
 logger = logging.getLogger(__name__)
 
@@ -25,9 +32,12 @@ async def _dependencies_of(target: Target) -> list[Target]:
     return list(await targets_at(await resolve_dependencies(request, **implicitly())))
 
 
-async def report_unused(plans: WheelPlans, closure: Iterable[Target], metadata: set[str]) -> None:
-    """`metadata` has the paths of the readme and licences, which ship whatever target owns them."""
+async def report_unused(
+    plans: WheelPlans, closure: Iterable[Target], project: ProjectFiles
+) -> None:
     wheel, closure = plans.target, list(closure)
+    # The readme and licences ship whatever target owns them.
+    metadata = set(await files_in(project.digest))
 
     def dropped(targets: Iterable[Target]) -> list[str]:
         files = (t[FileSourceField].file_path for t in targets if t.has_field(FileSourceField))
@@ -37,15 +47,18 @@ async def report_unused(plans: WheelPlans, closure: Iterable[Target], metadata: 
     for target in named:
         if isinstance(target, GenericTarget):
             named += [more for more in await _dependencies_of(target) if more not in named]
-    if files := dropped(named):
-        raise CudaError(f"{wheel.address}, field `dependencies`: {_not_shipped(files)}")
-    warnings = [*_unused_fields(plans), *_unused_targets(wheel, named)]
+    needed = list(named)
     if dropped(closure):
         python = [target for target in closure if target.has_field(PythonSourceField)]
         below = await concurrently(_dependencies_of(target) for target in python)
-        if files := dropped(target for targets in below for target in targets):
-            warnings.append(("dependencies", _not_shipped(files)))
-    for field, text in warnings:
+        needed += (target for targets in below for target in targets)
+    with blaming(wheel.address, "dependencies"):
+        if files := dropped(needed):
+            raise CudaError(_not_shipped(files))
+        for target in named:
+            _check_goes_in(target, wheel, project)
+    _check_bundled(plans)
+    for field, text in (*_unused_fields(plans), *_unused_in_programs(wheel, named)):
         logger.warning(f"{wheel.address}, field `{field}`: {text}")
 
 
@@ -53,34 +66,53 @@ def _not_shipped(files: list[str]) -> str:
     more = f" and {len(files) - 3} more" if len(files) > 3 else ""
     return (
         f"`files` targets never go into a wheel, so it would lack {', '.join(files[:3])}{more}."
-        " Use `resources` for what the package needs."
+        " Use `resources` for what the package needs, and `!!address` here for what it doesn't."
     )
 
 
-def _unused_targets(wheel: Target, named: Iterable[Target]) -> Iterator[tuple[str, str]]:
+def _check_goes_in(target: Target, wheel: Target, project: ProjectFiles) -> None:
+    if target.has_field(PythonRequirementsField):
+        lines = (*project.requires, *(wheel[wheel_fields.RequiresField].value or ()))
+        required = {_project_of(line) for line in lines}
+        if any(_project_of(str(r)) not in required for r in target[PythonRequirementsField].value):
+            raise CudaError(
+                f"{target.address} adds no requirement to the wheel. List it in pyproject.toml's"
+                " `dependencies`, or remove it here."
+            )
+    elif target.has_field(OutputPathField) and not isinstance(target, NativeTarget):
+        raise CudaError(
+            f"{target.address} is a {target.alias}, and what it builds wouldn't go into this wheel."
+            " Depend on its sources, or list it in pyproject.toml's `dependencies`."
+        )
+
+
+def _project_of(requirement: str) -> str:
+    return canonicalize_name(re.split(r"[^\w.-]", requirement.strip())[0])
+
+
+def _check_bundled(plans: WheelPlans) -> None:
+    binaries = (binary for wheel in plans.wheels for binary in wheel.plan.compiled)
+    used = {dependency.name for binary in binaries for dependency in binary.dependencies}
+    if unused := [
+        n for n in plans.target[wheel_fields.BundleLibsField].value or () if n not in used
+    ]:
+        raise CudaError(
+            f"{plans.target.address}, field `bundle_libs`: {', '.join(unused)} is in no target's"
+            " `cuda_libs`, so it wouldn't ship. Add it there, or remove it here."
+        )
+
+
+def _unused_in_programs(wheel: Target, named: Iterable[Target]) -> Iterator[tuple[str, str]]:
     for target in named:
-        text = None
-        if target.has_field(PythonRequirementsField):
-            text = "adds no requirement to the wheel. List it in pyproject.toml's `dependencies`."
-        elif target.has_field(ProgramPlatformField):
-            archs = target[wheel_fields.ArchsField].value
-            if archs and archs != wheel[wheel_fields.ArchsField].value:
-                text = "is built with the wheel's `toolchains` and `archs`, and not with its own."
-        elif target.has_field(OutputPathField) and not isinstance(target, NativeTarget):
-            text = f"is a {target.alias}. What it builds doesn't go into this wheel."
-        if text:
+        archs = target.has_field(ProgramPlatformField) and target[wheel_fields.ArchsField].value
+        if archs and archs != wheel[wheel_fields.ArchsField].value:
+            text = "is built with the wheel's `toolchains` and `archs`, and not with its own."
             yield "dependencies", f"{target.address} {text}"
 
 
 def _unused_fields(plans: WheelPlans) -> Iterator[tuple[str, str]]:
     target = plans.target
     binaries = [binary for wheel in plans.wheels for binary in wheel.plan.compiled]
-    used = {dependency.name for binary in binaries for dependency in binary.dependencies}
-    if unused := [n for n in target[wheel_fields.BundleLibsField].value or () if n not in used]:
-        yield (
-            "bundle_libs",
-            f"{', '.join(unused)} is in no target's `cuda_libs`, so it isn't shipped.",
-        )
     if (
         target[wheel_fields.ToolchainsField].value
         and binaries

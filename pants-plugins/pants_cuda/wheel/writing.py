@@ -14,7 +14,7 @@ from pants_cuda.wheel.archive import Archive, Stored
 from pants_cuda.wheel.audit import audit
 from pants_cuda.wheel.audit_modules import audit_modules
 from pants_cuda.wheel.contents import Contents, Member
-from pants_cuda.wheel.copies import keep_one_copy, namesakes
+from pants_cuda.wheel.copies import check_namesakes, keep_one_copy
 from pants_cuda.wheel.job import WheelJob, Written
 from pants_cuda.wheel.layout import check_layout
 from pants_cuda.wheel.loaders import add_loaders, identify
@@ -32,11 +32,12 @@ def write(job: WheelJob) -> Written:
     project, platform = load_project(job.project), job.platform
     contents = _gather(job)
     check_layout(contents, project.name)
-    warnings = [*keep_one_copy(contents), *namesakes(contents)]
+    keep_one_copy(contents)
     supplies = Supplies(job.external, list(job.nvidia_libs), platform.windows)
     needs = audit(contents.binaries, platform, job.abi_tag, supplies)
     binaries, pythons = list(contents.binaries.values()), project.core.requires_python
-    warnings += audit_modules(binaries, job.python_tag, job.abi_tag, pythons)
+    warnings = check_namesakes(contents, needs)
+    audit_modules(binaries, job.python_tag, job.abi_tag, pythons)
     _add_version_files(contents, project)
     add_loaders(contents, needs, job.nvidia_libs, windows=platform.windows)
     add_torch_imports(contents)

@@ -10,7 +10,7 @@ from pants.engine.fs import FileEntry
 from pants_cuda.compile.nvcc.cicc_split import BITCODE, Halves, halves_of, may_share, reports_error
 from pants_cuda.compile.nvcc.nvcc_plan import PTX, Device, NvccPlan
 from pants_cuda.compile.nvcc.placeless import without_lines
-from pants_cuda.compile.nvcc.retarget_tool import RETARGET, SHARED_PTX
+from pants_cuda.compile.nvcc.retarget_tool import RETARGET, SHARED_PTX, RetargetJob
 from pants_cuda.compile.source import SourceRequest
 from pants_cuda.engine.compat import collect_rules, concurrently, implicitly, rule
 from pants_cuda.engine.files import moved
@@ -99,21 +99,27 @@ async def _both_ends(request: CiccRequest, front: Translated) -> Translated:
     return Translated(front.stub, reply.output(PTX), (*front.printed, printed), took)
 
 
+def _sm_of(request: CiccRequest) -> int:
+    return int(request.device.arch.removeprefix("compute_"))
+
+
 async def make_ptx(request: CiccRequest, others: tuple[CiccRequest, ...]) -> Translated:
     """It takes the PTX of the oldest of `others` that has the same bitcode, if any has."""
     older = [other for other in others if may_share(other.device, request.device)]
-    older.sort(key=lambda other: int(other.device.arch.removeprefix("compute_")))
+    older.sort(key=_sm_of)
     own, *fronts = await concurrently(run_front_end(r, **implicitly()) for r in (request, *older))
     for other, front in zip(older, fronts):
         if front.code == own.code and own.code.path == BITCODE:
             shared = await _both_ends(other, front)
             reply = await run_tool(
                 RETARGET,
-                request.device.arch.replace("compute_", "sm_"),
+                RetargetJob(_sm_of(other), _sm_of(request)),
                 request.source.describe("Share the PTX of", f" with {request.device.arch}"),
-                Sandbox((moved(shared.code, SHARED_PTX),), outputs=(PTX,)),
+                Sandbox((moved(shared.code, SHARED_PTX), own.code), outputs=(PTX,)),
             )
-            return replace(own, code=reply.output(PTX))
+            if reply.answer:
+                return replace(own, code=reply.output(PTX))
+            break
     return await _both_ends(request, own)
 
 

@@ -1,0 +1,71 @@
+"""Code that compilers and headers put into a binary, and whose licence asks for a notice."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from pants_cuda.facts.cuda_libs import CudaLib
+from pants_cuda.facts.lock import CONDA, Package, Part
+from pants_cuda.fetch.recipes import NOTICES, tool_part
+from pants_cuda.model.binary import Binary
+from pants_cuda.model.dependency import Dependency, Files
+from pants_cuda.model.toolchain import PartOf, Toolchain
+from pants_cuda.model.torch import Torch
+from pants_cuda.plan import torch_dependency
+
+WINPTHREADS_LICENSE = "MIT AND BSD-3-Clause"
+# Thrust, with parts from FreeBSD and Boost; CUB; and libcu++, which both include.
+_CCCL_LICENSE = (
+    "Apache-2.0 AND BSD-2-Clause AND BSL-1.0 AND BSD-3-Clause AND Apache-2.0 WITH LLVM-exception"
+)
+
+
+def _licences_of(package: Package) -> PartOf:
+    return PartOf(NOTICES, Part(NOTICES, (package,)), f" of {package.name}")
+
+
+def toolkit_license(lib: CudaLib, toolchain: Toolchain) -> Iterator[Files]:
+    """The text in nvJitLink's wheels is too old to list it as distributable, unlike conda's."""
+    compiler = toolchain.part("nvcc").package("cuda-nvcc-tools")
+    if lib.name == "nvjitlink" and compiler and compiler.source == CONDA:
+        yield Files(_licences_of(compiler), "LICENSE", f"{lib.name}/cuda-toolkit")
+
+
+def of_compiler(binary: Binary) -> Iterator[Dependency]:
+    """GCC's and glibc's own pieces need none, by the exceptions in their licences."""
+    if not binary.platform.windows:
+        return
+    gcc = binary.host.part(binary.platform)
+    runtime = gcc.package("mingw-w64-ucrt-x86_64-crt-git")
+    assert runtime
+    text = Files(_licences_of(runtime), "COPYING", "mingw-w64")
+    yield Dependency("mingw-w64", licenses=(text,), license="ZPL-2.1", release=runtime)
+    if binary.cxx:
+        yield Dependency(
+            "winpthreads",
+            licenses=(Files(gcc, r"openmp/LICENSE\.winpthreads", "winpthreads"),),
+            license=WINPTHREADS_LICENSE,
+            release=gcc.package("libwinpthread"),
+        )
+
+
+def cccl(toolchain: Toolchain) -> Dependency:
+    """Most of its packages hold only NVIDIA's own licence, so the text is from one that has all."""
+    (with_text,) = tool_part(NOTICES).packages
+    packages = getattr(toolchain.part("headers").source, "packages", ())
+    return Dependency(
+        "cccl",
+        licenses=(Files(_licences_of(with_text), "LICENSE", "cccl"),),
+        license=_CCCL_LICENSE,
+        release=next((package for package in packages if "cccl" in package.name), None),
+    )
+
+
+def pytorch(binary: Binary, torch: Torch) -> Dependency:
+    """Much of its API is inline, and so is the pybind11 that comes with it."""
+    assert binary.torch_api
+    part = torch_dependency.part(NOTICES, binary.torch_api, torch, binary.platform)
+    texts = Files(part, "(?P<path>.*)", "pytorch")
+    return Dependency(
+        "torch", licenses=(texts,), license="BSD-3-Clause", release=part.package("torch")
+    )
