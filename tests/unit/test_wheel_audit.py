@@ -2,6 +2,7 @@ from __future__ import annotations
 
 import _ctypes
 import ctypes
+import shutil
 from pathlib import Path
 from typing import Any
 
@@ -227,6 +228,7 @@ def test_two_libraries_with_one_soname_are_refused_if_both_are_needed(linux: Whe
     linux.binary("a/libk.so", make_elf(needed=["libu.so"], rpath="$ORIGIN"))
     (warning,) = linux.write().warnings
     assert "a/libu.so and b/libu.so are different builds" in warning
+    shutil.rmtree(linux.folder / "dist")
     linux.binary("b/libo.so", make_elf(needed=["libu.so"], rpath="$ORIGIN"), load_name="other")
     assert "a/libu.so and b/libu.so are different builds" in refusal(linux)
 

@@ -203,7 +203,7 @@ class PyprojectField(OptionalSingleSourceField):
 
 class VersionField(StringField):
     alias = "version"
-    help = 'The version, in place of the one in `pyproject`. Needed with `dynamic = ["version"]`.'
+    help = "The version, in place of the one that `pyproject` gives or takes from a file or git."
 
 
 def _local_version(value: str) -> str:
