@@ -79,3 +79,8 @@ def test_a_table_that_setuptools_refuses_is_explained(tmp_path, monkeypatch):
     assert "setuptools refuses" in missing(
         tmp_path, monkeypatch, "[tool.setuptools]\npackages=1", ()
     )
+
+
+def test_a_package_that_ships_from_another_folder_is_no_fault(tmp_path, monkeypatch):
+    table = '[tool.setuptools]\npackages = ["made"]'
+    assert missing(tmp_path, monkeypatch, table, ("made/__init__.py",)) == set()

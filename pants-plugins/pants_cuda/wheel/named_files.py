@@ -56,7 +56,7 @@ def globs_to_list(document: dict[str, Any], shipped: Collection[str]) -> Iterato
     find = table_at(packages, "find")
     names = [*table.get("py-modules", ()), *table.get("package-data", ()), *find.get("include", ())]
     names += packages if isinstance(packages, list) else []
-    tops = {name.split(".")[0] for name in names} - {"*", ""}
+    tops = {re.sub(r"\*+", "*", name.split(".")[0]) for name in names} - {"*", ""}
     tops |= set(map(glob.escape, _tops(shipped))) if table else set()
     roots = {".", "src", folders.get("", "."), *find.get("where", ())}
     for root in roots:
@@ -92,10 +92,13 @@ def setuptools_files(document: dict[str, Any]) -> dict[str, str]:
     return {posixpath.normpath(to): posixpath.normpath(source) for to, source in files.items()}
 
 
-def _named_by_setuptools(document: dict[str, Any]) -> dict[str, str]:
+def _named_by_setuptools(document: dict[str, Any], shipped: Collection[str]) -> dict[str, str]:
     table = _setuptools_table(document)
     if not table:
         return {}
+    # setuptools refuses a package with no folder, but one may be generated or placed by setup.py.
+    for folder in {posixpath.dirname(path) for path in shipped if path.endswith(".py")}:
+        os.makedirs(f"{table_at(table, 'package-dir').get('', '.')}/{folder}", exist_ok=True)
     with warnings.catch_warnings(), open(os.devnull, "w") as null, redirect_stdout(null):
         warnings.simplefilter("ignore")
         try:
@@ -108,7 +111,7 @@ def _named_by_setuptools(document: dict[str, Any]) -> dict[str, str]:
 def missing_files(document: dict[str, Any], shipped: Collection[str]) -> dict[str, str]:
     """What the wheel would lack, each with what names it. The current folder is the project's."""
     present = {re.sub(r"^[^/]+(?=\.data/)", "", path) for path in shipped}
-    named = _named_by_setuptools(document)
+    named = _named_by_setuptools(document, shipped)
     missing = {file: "[tool.setuptools]" for path, file in named.items() if path not in present}
     modules = {re.sub(r"(/__init__)?\.[^/]*$", "", path) for path in shipped}
     for module in _entry_modules(document) - modules:

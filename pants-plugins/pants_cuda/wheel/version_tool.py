@@ -59,13 +59,14 @@ def _check_history(config: Any, state: Any) -> None:
 
 def _state_of_checkout(config: Any) -> Any:
     from vcs_versioning._get_version_impl import parse_version
+    from vcs_versioning._overrides import _read_pretended_version_for
 
     state = parse_version(config)
     if state is None:
         # A project in a folder of a Pants repository rarely says where the repository starts.
         config = replace(config, search_parent_directories=True)
         state = parse_version(config)
-    if not any("PRETEND_VERSION" in name for name in config.env.make_reader().env):
+    if _read_pretended_version_for(config) is None:
         _check_history(config, state)
     if state is None:
         raise CudaError(
