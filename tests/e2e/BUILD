@@ -15,8 +15,12 @@ python_tests(
             "test_windows.py",
         ): {"batch_compatibility_tag": "platforms"},
         # These need a Pants with settings of its own.
-        ("test_gpu_tests.py", "test_installed_plugin.py", "test_release.py", "test_remote.py"): {
-            "batch_compatibility_tag": None
-        },
+        (
+            "test_gpu_tests.py",
+            "test_installed_plugin.py",
+            "test_release.py",
+            "test_remote.py",
+            "test_tested_wheel.py",
+        ): {"batch_compatibility_tag": None},
     },
 )

@@ -1,4 +1,4 @@
-"""What a wheel takes from the checkout beside its sources: tags, preludes, and files to ship."""
+"""What a wheel takes from the checkout beside its sources: preludes, and files to ship."""
 
 import shutil
 
@@ -15,29 +15,6 @@ def project(project):
     git(project.root, "init")
     project.write({".git/info/exclude": ".p*/\n.pants*\ndist/\n"})
     return project
-
-
-def test_the_version_follows_the_projects_own_tags_also_for_a_test(project):
-    pyproject = """
-        [project]
-        name = "tagged"
-        dynamic = ["version"]
-        [tool.setuptools_scm]
-        root = "../.."
-        git_describe_command = "git describe --dirty --tags --long --match pk-v*"
-    """
-    sources = {"k.c": "int f;", "pyproject.toml": pyproject}
-    sources["test_it.py"] = "def test_it(): import tagged"
-    more = 'python_tests(name="tests", cuda_wheel=":wheel")'
-    project.write(sidecar_package("tagged", sources, wheel=PLAIN, more=more))
-    commit(project.root, "pk-v1.2.3")
-    assert project.package("src/tagged:wheel").wheel.name.startswith("tagged-1.2.3-")
-
-    commit(project.root, "docs-v9.0.0")
-    options = ("--python-pip-version=latest", "--cuda-test-from=dist")
-    refusal = project.refused(*options, "test", "src/tagged:tests").stderr
-    assert "has no wheel of tagged 1.2.4.dev1+g" in refusal
-    assert project.package("src/tagged:wheel").wheel.name.startswith("tagged-1.2.4.dev1+g")
 
 
 def test_files_that_the_project_names_must_ship(project):

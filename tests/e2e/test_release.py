@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 import zipfile
+from pathlib import Path
 
 import pytest
 
@@ -78,7 +79,7 @@ def test_shards_share_the_compiles_and_the_last_job_takes_them_all(project, buil
 def load_job(folder, **env):
     script = workflow.script_of("Install and load each wheel that suits this machine")
     env = {**os.environ, "UV_PYTHON_DOWNLOADS": "never", "UV_NO_CACHE": "1", **env}
-    env["PATH"] = f"{os.path.dirname(sys.executable)}:{env['PATH']}"
+    env["PATH"] = f"{sys.base_prefix}/bin:{env['PATH']}"
     done = subprocess.run([sys.executable, "-c", script], cwd=folder, env=env, capture_output=True)
     return done.returncode, (done.stdout + done.stderr).decode()
 
@@ -101,7 +102,7 @@ def test_the_load_job_imports_modules_with_the_pytorch_that_they_were_built_for(
     """
     build = 'cuda_extension(name="k", module="only.m", sources=["m.c"])'
     project.write(one_library("only", {"m.c": source}, build, 'pythons=["3.12"]'))
-    wheel = project.run(f"--pants-distdir={tmp_path}", "package", "src/only:wheel").wheel
+    wheel = Path(shutil.move(project.package("src/only:wheel").wheel, tmp_path))
     status, printed = load_job(rewritten(wheel, tmp_path / "whole", {}))
     assert status == 0 and "Loaded only/m.cpython-312" in printed, printed
     status, printed = load_job(rewritten(wheel, tmp_path / "text", {".so": "text " * 100}))

@@ -16,9 +16,8 @@ def project(project):
                        build_requirements=["absent==1.{nonce()}"])
         cuda_wheel(name="module", dependencies=[":m"], pythons=["3.12"])
         cuda_locked_library(name="locked", conda=["zlib==1.3.1"], license="Zlib")
-        python_tests(name="tests", cuda_wheel=":wheel")
     """
-    sources = {"k.c": "int f;", "m.c": "void PyInit_m(void) {}", "test_it.py": ""}
+    sources = {"k.c": "int f;", "m.c": "void PyInit_m(void) {}"}
     settings = {"wheel": {"toolchains": []}, "library": {"sources": ["k.c"]}, "more": build}
     project.write(sidecar_package("leak", sources, **settings))
     project.package("src/leak:wheel")  # It fetches the tools, while the indexes work.
@@ -52,11 +51,3 @@ def test_a_proxy_that_hangs_up(project):
         mirror = f"--cuda-conda-mirror=http://{host}/conda-forge"
         text = printed(project, mirror, "cuda-lock", "src/leak:locked", **env)
     assert "Could not read" in text and SECRET not in text
-
-
-def test_a_requirement_of_a_tested_wheel_that_cannot_be_fetched(project):
-    with broken_server(b"HTTP/1.0 404 Not Found\r\n\r\n") as host:
-        pyproject = '[project]\nname = "leak"\nversion = "1"\ndependencies = ["absent @ %s"]'
-        project.write({"src/leak/pyproject.toml": pyproject % f"http://{host}/{SECRET}/a.zip"})
-        refusal = project.refused("--python-pip-version=latest", "test", "src/leak:tests").stderr
-    assert "which could not be fetched" in refusal and SECRET not in refusal, refusal

@@ -1,0 +1,55 @@
+"""Which wheel `pants test` takes for a version from git, and how it gets its requirements."""
+
+import pytest
+
+from support.git import commit, git
+from support.gpu_project import PYTEST_CONFIG, pytest_requirements
+from support.loopback import broken_server
+from support.packages import members, sidecar_package
+from support.project import new_project
+
+
+@pytest.fixture(scope="module")
+def project(tmp_path_factory):
+    with new_project(tmp_path_factory.mktemp("project"), config=PYTEST_CONFIG) as project:
+        git(project.root, "init")
+        project.write({**pytest_requirements(), ".git/info/exclude": ".p*/\n.pants*\ndist/\n"})
+        yield project
+
+
+def write_package(project, name, pyproject):
+    sources = {"k.c": "int f;", "pyproject.toml": pyproject, "test_it.py": "def test_it(): pass"}
+    more = 'python_tests(name="tests", cuda_wheel=":wheel")'
+    project.write(sidecar_package(name, sources, wheel={"toolchains": []}, more=more))
+
+
+def test_the_version_follows_the_projects_own_tags_and_no_older_wheel_is_tested(project):
+    pyproject = """
+        [project]
+        name = "tagged"
+        dynamic = ["version"]
+        [tool.setuptools_scm]
+        root = "../.."
+        git_describe_command = "git describe --dirty --tags --long --match pk-v*"
+        write_to = "src/tagged/_version.py"
+    """
+    write_package(project, "tagged", pyproject)
+    commit(project.root, "pk-v1.2.3")
+    released = project.package("src/tagged:wheel").wheel
+    assert released.name.startswith("tagged-1.2.3-")
+    assert b"version = '1.2.3'" in members(released)["tagged/_version.py"]
+
+    commit(project.root, "docs-v9.0.0")
+    test = ("--cuda-test-from=dist", "test", "src/tagged:tests")
+    assert "has no wheel of tagged 1.2.4.dev1+g" in project.refused(*test).stderr
+    assert project.package("src/tagged:wheel").wheel.name.startswith("tagged-1.2.4.dev1+g")
+    assert "Testing dist/tagged-1.2.4.dev1+g" in project.run(*test).stderr
+
+
+def test_a_requirement_that_cannot_be_fetched_shows_no_token(project):
+    with broken_server(b"HTTP/1.0 404 Not Found\r\n\r\n") as host:
+        requirement = f"absent @ http://{host}/s3cret-token/a.zip"
+        pyproject = f'[project]\nname = "leak"\nversion = "1"\ndependencies = ["{requirement}"]'
+        write_package(project, "leak", pyproject)
+        refusal = project.refused("test", "src/leak:tests").stderr
+    assert "which could not be fetched" in refusal and "s3cret" not in refusal, refusal
