@@ -105,7 +105,7 @@ def test_what_can_have_no_effect_gets_a_warning(built, warning):
             'platforms=["win_amd64"]',
             "k.dll has no symbol that matches 'g'",
         ),
-        ('sources=["k.c"]', 'bundle_libs=["curand"]', "curand is in no target's `cuda_libs`"),
+        ('sources=["k.cu"]', 'bundle_libs=["curand"]', "curand is in no target's `cuda_libs`"),
         ('sources=["k.c"], link_flags=["-L.", "-lcufft"]', "", 'add cuda_libs=["cufft"]'),
     ],
 )

@@ -70,7 +70,7 @@ def test_the_wheel_is_complete_and_holds_nothing_else(layouts):
     assert re.search(r"will be copied into the wheel\.\s+None", shown), shown
     assert "Error" not in shown and "not found" not in shown.lower()
     runtime, *others = sorted(n for n in members(layouts) if n.startswith("layouts/c"))
-    assert re.fullmatch(r"layouts/cudart64_13-[0-9a-f]{8}\.dll", runtime) and not others
+    assert runtime == "layouts/cudart64_13_1_80.dll" and not others
     assert not [name for name in members(layouts) if name.endswith((".h", ".hpp", ".lib"))]
     exports = dll_in(layouts, LAYOUTS).exports
     assert {"launch_all", "launch_total", "smile"} <= set(exports)

@@ -57,7 +57,6 @@ async def report_unused(
             raise CudaError(_not_shipped(files))
         for target in named:
             _check_goes_in(target, wheel, project)
-    _check_bundled(plans)
     for field, text in (*_unused_fields(plans), *_unused_in_programs(wheel, named)):
         logger.warning(f"{wheel.address}, field `{field}`: {text}")
 
@@ -90,18 +89,6 @@ def _project_of(requirement: str) -> str:
     return canonicalize_name(re.split(r"[^\w.-]", requirement.strip())[0])
 
 
-def _check_bundled(plans: WheelPlans) -> None:
-    binaries = (binary for wheel in plans.wheels for binary in wheel.plan.compiled)
-    used = {dependency.name for binary in binaries for dependency in binary.dependencies}
-    if unused := [
-        n for n in plans.target[wheel_fields.BundleLibsField].value or () if n not in used
-    ]:
-        raise CudaError(
-            f"{plans.target.address}, field `bundle_libs`: {', '.join(unused)} is in no target's"
-            " `cuda_libs`, so it wouldn't ship. Add it there, or remove it here."
-        )
-
-
 def _unused_in_programs(wheel: Target, named: Iterable[Target]) -> Iterator[tuple[str, str]]:
     for target in named:
         archs = target.has_field(ProgramPlatformField) and target[wheel_fields.ArchsField].value
@@ -113,6 +100,15 @@ def _unused_in_programs(wheel: Target, named: Iterable[Target]) -> Iterator[tupl
 def _unused_fields(plans: WheelPlans) -> Iterator[tuple[str, str]]:
     target = plans.target
     binaries = [binary for wheel in plans.wheels for binary in wheel.plan.compiled]
+    used = {dependency.name for binary in binaries for dependency in binary.dependencies}
+    if unused := [n for n in target[wheel_fields.BundleLibsField].value or () if n not in used]:
+        text = f"{', '.join(unused)} is in no target's `cuda_libs`, so it isn't shipped."
+        # Only code that uses CUDA could want to open it.
+        if any(binary.toolchain for binary in binaries):
+            raise CudaError(
+                f"{target.address}, field `bundle_libs`: {text} Add it there, or remove it here."
+            )
+        yield "bundle_libs", text
     if (
         target[wheel_fields.ToolchainsField].value
         and binaries
