@@ -53,3 +53,9 @@ def test_build_requirements_bring_their_notices(project):
     assert "Wenzel Jakob" in texts["nanobind/LICENSE"] and "pybind11/LICENSE" in texts
     assert "Permission is hereby granted" in texts["robin-map/LICENSE"]
     assert "Expression: (MIT OR Zlib) AND BSD-3-Clause AND MIT\n" in metadata(wheel)
+
+
+def test_nvjitlink_ships_with_a_text_that_lists_it(project):
+    build = 'cuda_shared_library(KS, sources=["k.c"], cuda_libs=["nvjitlink"])'
+    texts, _ = notices(project, {"k.c": "int f;"}, build, f'{CUDA}, bundle_libs=["nvjitlink"]')
+    assert "libnvJitLink.so" in texts["nvjitlink/cuda-toolkit/LICENSE"]

@@ -24,11 +24,16 @@ def _licences_of(package: Package) -> PartOf:
     return PartOf(NOTICES, Part(NOTICES, (package,)), f" of {package.name}")
 
 
+def _cccl_package(toolchain: Toolchain) -> Package | None:
+    packages = getattr(toolchain.part("headers").source, "packages", ())
+    return next((package for package in packages if "cccl" in package.name), None)
+
+
 def toolkit_license(lib: CudaLib, toolchain: Toolchain) -> Iterator[Files]:
     """The text in nvJitLink's wheels is too old to list it as distributable, unlike conda's."""
-    compiler = toolchain.part("nvcc").package("cuda-nvcc-tools")
-    if lib.name == "nvjitlink" and compiler and compiler.source == CONDA:
-        yield Files(_licences_of(compiler), "LICENSE", f"{lib.name}/cuda-toolkit")
+    package = _cccl_package(toolchain)
+    if lib.name == "nvjitlink" and package and package.source == CONDA:
+        yield Files(_licences_of(package), "LICENSE", f"{lib.name}/cuda-toolkit")
 
 
 def of_compiler(binary: Binary) -> Iterator[Dependency]:
@@ -52,12 +57,11 @@ def of_compiler(binary: Binary) -> Iterator[Dependency]:
 def cccl(toolchain: Toolchain) -> Dependency:
     """Most of its packages hold only NVIDIA's own licence, so the text is from one that has all."""
     (with_text,) = tool_part(NOTICES).packages
-    packages = getattr(toolchain.part("headers").source, "packages", ())
     return Dependency(
         "cccl",
         licenses=(Files(_licences_of(with_text), "LICENSE", "cccl"),),
         license=_CCCL_LICENSE,
-        release=next((package for package in packages if "cccl" in package.name), None),
+        release=_cccl_package(toolchain),
     )
 
 
