@@ -4,7 +4,7 @@ import pytest
 
 from support.loopback import broken_server
 from support.packages import sidecar_package
-from support.project import nonce
+from support.project import VERSION, nonce
 
 SECRET = "s3cret-token"
 
@@ -31,6 +31,9 @@ def printed(project, *arguments, **env):
     return "\n".join((run.stdout, run.log, *logs))
 
 
+@pytest.mark.skipif(
+    VERSION != "2.17.1", reason="a newer Pants asks that index for our requirements"
+)
 def test_an_index_that_hangs_up(project):
     with broken_server() as host:
         index = f"['http://me:{SECRET}@{host}/{SECRET}/simple']"
