@@ -163,11 +163,11 @@ def _dated(link: FileLink, folder: Path, now: str) -> FileLink:
     """Gives a link of ours the time and size that it lacks."""
     if "data-gpus" not in link.attributes:
         return link
-    lacking = {"data-upload-time": now}
-    if "data-size" not in link.attributes and (folder / link.file).is_file():
-        lacking["data-size"] = str((folder / link.file).stat().st_size)
-    new = {name: value for name, value in lacking.items() if name not in link.attributes}
-    return link._replace(attributes={**link.attributes, **new})
+    attributes, file = dict(link.attributes), folder / link.file
+    attributes.setdefault("data-upload-time", now)
+    if "data-size" not in attributes and file.is_file():
+        attributes["data-size"] = str(file.stat().st_size)
+    return link._replace(attributes=attributes)
 
 
 def _is_free(folder: Path, page: ExistingPage, kind: str, names: Sequence[str]) -> bool:

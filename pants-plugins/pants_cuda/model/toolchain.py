@@ -46,9 +46,13 @@ class PartOf:
     source: Part | Installed
     label: str = field(default="", compare=False)
 
+    @property
+    def packages(self) -> tuple[Package, ...]:
+        """An installed toolkit has none."""
+        return self.source.packages if isinstance(self.source, Part) else ()
+
     def package(self, name: str) -> Package | None:
-        packages = self.source.packages if isinstance(self.source, Part) else ()
-        return next((package for package in packages if package.name == name), None)
+        return next((package for package in self.packages if package.name == name), None)
 
 
 def locked_part(lock: Lock, name: str) -> PartOf:

@@ -25,7 +25,7 @@ def _licences_of(package: Package) -> PartOf:
 
 
 def _cccl_package(toolchain: Toolchain) -> Package | None:
-    packages = getattr(toolchain.part("headers").source, "packages", ())
+    packages = toolchain.part("headers").packages
     return next((package for package in packages if "cccl" in package.name), None)
 
 

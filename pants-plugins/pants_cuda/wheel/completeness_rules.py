@@ -32,7 +32,7 @@ from pants_cuda.engine.globs import escape_glob
 from pants_cuda.engine.local_rules import run_here
 from pants_cuda.engine.stage_rules import download_part
 from pants_cuda.engine.tool_rules import Sandbox, run_tool
-from pants_cuda.errors import CudaError
+from pants_cuda.errors import CudaError, blaming
 from pants_cuda.fetch.recipes import tool_part
 from pants_cuda.sandbox.layout import SETUPTOOLS
 from pants_cuda.targets.cmake import CudaCMakeProject
@@ -45,17 +45,19 @@ from pants_cuda.wheel.named_files_tool import (
 from pants_cuda.wheel.project_rules import ProjectFiles
 
 
-async def check_named_files(project: ProjectFiles, shipped: Iterable[str]) -> str | None:
-    """Says which files `pyproject.toml` names that aren't among these paths in the wheel."""
+async def check_named_files_ship(
+    wheel: Target, project: ProjectFiles, shipped: Iterable[str]
+) -> None:
+    """The files that `pyproject.toml` names must be among these paths in the wheel."""
     if not project.names_files:
-        return None
+        return
     path = project.job.pyproject
     job = NamedFilesJob(path, tuple(sorted(set(shipped))))
     description = f"Check the files that {path} names"
-    globs = await run_tool(FIND_GLOBS, job, description, Sandbox(digest=project.digest))
-    if globs.refusal:
-        return globs.refusal
-    listed = await path_globs_to_paths(PathGlobs(globs.answer))
+    found = await run_tool(FIND_GLOBS, job, description, Sandbox(digest=project.digest))
+    with blaming(wheel.address, "dependencies"):
+        globs = found.answer
+    listed = await path_globs_to_paths(PathGlobs(globs))
     written = {file for file, _ in project.job.found.files} if project.job.found else set()
     files = tuple(f for f in listed.files if not any(f"/{f}".endswith(f"/{w}") for w in written))
     manifest = posixpath.join(posixpath.dirname(path), "MANIFEST.in")
@@ -65,7 +67,8 @@ async def check_named_files(project: ProjectFiles, shipped: Iterable[str]) -> st
         digest=await merge_digests(MergeDigests((project.digest, rules_of_files))),
     )
     reply = await run_tool(CHECK_NAMED_FILES, replace(job, listed=files), description, sandbox)
-    return reply.refusal
+    with blaming(wheel.address, "dependencies"):
+        reply.check()
 
 
 @dataclass(frozen=True)

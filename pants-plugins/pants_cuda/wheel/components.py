@@ -30,7 +30,7 @@ def _component(name: str, release: Package | None, license: str | None = None) -
 
 
 def _tools(binary: Binary) -> Iterator[Component]:
-    packages = getattr(binary.host.part(binary.platform).source, "packages", ())
+    packages = binary.host.part(binary.platform).packages
     gcc = next(package for package in packages if package.name.startswith("gcc_impl"))
     yield _component(f"{binary.platform.triple}-gcc", gcc)
     if toolchain := binary.toolchain:

@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterable
 from email.parser import BytesHeaderParser
 
+from packaging.utils import canonicalize_name
 from pants.engine.fs import CreateDigest, FileContent
 
 from pants_cuda.engine.compat import concurrently, create_digest, get_digest_contents, implicitly
@@ -30,7 +31,7 @@ async def _of_build_requirements(origin: PipPackages) -> list[Dependency]:
     found = []
     for file in await get_digest_contents(await create_digest(CreateDigest(listed))):
         headers, folder = BytesHeaderParser().parsebytes(file.content), file.path.split("/")[0]
-        name = re.sub(r"[^a-z0-9]+", "-", headers["Name"].lower())
+        name = canonicalize_name(headers["Name"])
         texts = rf"{re.escape(folder)}/(?!METADATA)(licenses/)?(?P<path>.*)"
         dependency = Dependency(
             name,

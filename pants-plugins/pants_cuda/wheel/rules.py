@@ -35,21 +35,21 @@ from pants_cuda.engine.dist import Claim, claim_paths, path_in_dist
 from pants_cuda.engine.files import files_in, moved
 from pants_cuda.engine.remote_rules import DownloadRequest, download
 from pants_cuda.engine.tool_rules import Sandbox, run_tool
-from pants_cuda.errors import CudaError, blaming
+from pants_cuda.errors import blaming
 from pants_cuda.link.rules import NativesRequest, build_natives
 from pants_cuda.model.binary import Binary
 from pants_cuda.model.nodes import PREBUILT
 from pants_cuda.model.variant import Variant
 from pants_cuda.sandbox.layout import WORK
 from pants_cuda.targets import wheel_fields
-from pants_cuda.wheel.completeness_rules import check_named_files, check_nothing_is_hidden
+from pants_cuda.wheel.completeness_rules import check_named_files_ship, check_nothing_is_hidden
 from pants_cuda.wheel.components import components_of
 from pants_cuda.wheel.device_files import device_files
 from pants_cuda.wheel.job import NvidiaWheel, Placed, PlacedBinary, WheelJob, Written
 from pants_cuda.wheel.metadata_tool import CHECK_LICENSE
 from pants_cuda.wheel.notices import compiled_in
 from pants_cuda.wheel.plan_rules import WheelPlan, WheelPlans, WheelPlansRequest, plan_wheels
-from pants_cuda.wheel.project_rules import ProjectFiles, ProjectRequest, read_project
+from pants_cuda.wheel.project_rules import ProjectRequest, read_project
 from pants_cuda.wheel.torch_matrix import need_of
 from pants_cuda.wheel.unused import report_unused
 from pants_cuda.wheel.write_tool import WRITE_WHEEL
@@ -103,7 +103,6 @@ def _summary(written: Written) -> str:
 @dataclass(frozen=True)
 class ChecksRequest:
     plans: WheelPlans
-    project: ProjectFiles
 
 
 @dataclass(frozen=True)
@@ -116,7 +115,10 @@ async def check_targets(request: ChecksRequest) -> TargetsChecked:
     """A rule of its own, so that a target with many wheels is warned about once."""
     address = request.plans.target.address
     targets = await transitive_targets(TransitiveTargetsRequest([address]), **implicitly())
-    await report_unused(request.plans, targets.dependencies, request.project)
+    # What is checked of the project is the same for all its wheels.
+    first = ProjectRequest.of(request.plans, request.plans.wheels[0])
+    project = await read_project(first, **implicitly())
+    await report_unused(request.plans, targets.dependencies, project)
     await check_nothing_is_hidden(request.plans.target, tuple(targets.dependencies))
     for node in request.plans.graph.nodes:
         if node.locked and node.locked.license:
@@ -132,15 +134,11 @@ async def build_wheel(request: WheelRequest) -> BuiltWheel:
     target, wheel = request.plans.target, request.wheel
     project = await read_project(ProjectRequest.of(request.plans, wheel), **implicitly())
     targets = await transitive_targets(TransitiveTargetsRequest([target.address]), **implicitly())
-    first = await read_project(
-        ProjectRequest.of(request.plans, request.plans.wheels[0]), **implicitly()
-    )
-    await check_targets(ChecksRequest(request.plans, first), **implicitly())
+    await check_targets(ChecksRequest(request.plans), **implicitly())
     python = await stripped_python_sources(PythonSourceFilesRequest(targets.dependencies))
     sources = await files_in(python.stripped_source_files.snapshot.digest)
     planned = (*sources, *(item.path for item in (*wheel.files, *wheel.plan.binaries)))
-    if lack := await check_named_files(project, planned):
-        raise CudaError(f"{target.address}, field `dependencies`: {lack}")
+    await check_named_files_ship(target, project, planned)
     natives = await build_natives(
         NativesRequest(wheel.plan, wheel.platform, request.plans.graph), **implicitly()
     )
