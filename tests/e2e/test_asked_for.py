@@ -183,6 +183,13 @@ def test_the_distutils_comments_of_cython_are_followed_or_refused(project, tmp_p
     refusal = project.refused("package", "src/told:wheel").stderr
     assert "`# distutils: extra_link_args = -Wl,-z,now`" in refusal and "`link_flags`" in refusal
 
+    files = {"m.pyx": "# distutils: extra_link_args = -lcuda -lgomp\n"}
+    build = build.replace("include_dirs", 'link_flags=["-lcuda", "-lgomp"], include_dirs')
+    project.write(one_library("told", files, build, f'{CUDA}, pythons=["3.12"]'))
+    assert any(
+        "told/m.cpython" in name for name in members(project.package("src/told:wheel").wheel)
+    )
+
 
 def test_cython_outside_an_extension_is_refused(project):
     build = 'cuda_shared_library(KS, sources=["*.c", "*.pyx"])'

@@ -44,6 +44,17 @@ def test_files_that_the_project_names_must_ship(project):
     assert set(data) <= set(members(project.package("examples/named:wheel").wheel))
 
 
+def test_an_entry_point_may_be_in_a_prebuilt_module(project):
+    project.write(sidecar_package("given", {"k.c": "void PyInit_m(void) {}"}, wheel=PLAIN))
+    module = members(project.package("src/given:wheel").wheel)["given/libgiven.so"]
+    pyproject = '[project]\nname = "given"\nversion = "1"\nscripts = {m = "given.m:main"}'
+    more = 'cuda_prebuilt_library(name="m", sources=["m.abi3.so"], package="given")'
+    files = {"m.abi3.so": module, "pyproject.toml": pyproject}
+    wheel = {**PLAIN, "dependencies": [":python", ":m"]}
+    project.write(sidecar_package("given", files, wheel=wheel, more=more))
+    assert "given/m.abi3.so" in members(project.package("src/given:wheel").wheel)
+
+
 def test_a_file_that_git_tracks_and_pants_ignores_is_named(project):
     more = 'resources(name="data", sources=["*.bin"])'
     wheel = {**PLAIN, "dependencies": [":python", ":sidecar", ":data"]}

@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from pants_cuda.errors import CudaError
+from pants_cuda.facts.cuda_libs import lib_linked_as
 from pants_cuda.model.binary import Binary
 from pants_cuda.model.nodes import Settings
 from pants_cuda.targets import flag_checks
@@ -25,7 +26,11 @@ def _is_granted(name: str, item: str, binary: Binary, project: str) -> bool:
         return binary.exports is None or item in binary.exports
     if item == "-fopenmp":
         return True  # As for a library.
-    return name == "extra_link_args" and item in binary.link_flags
+    # The planner has turned a `-lcublas` or `-lgomp` of `link_flags` into a dependency.
+    library = item.removeprefix("-l")
+    linked = {dependency.name for dependency in binary.dependencies}
+    planned = item.startswith("-l") and (lib_linked_as(library) or f"lib{library}") in linked
+    return name == "extra_link_args" and (item in binary.link_flags or planned)
 
 
 def settings_of(directives: Mapping[str, Any], binary: Binary, project: str) -> Settings:

@@ -37,7 +37,7 @@ from pants_cuda.engine.remote_rules import DownloadRequest, download
 from pants_cuda.engine.tool_rules import Sandbox, run_tool
 from pants_cuda.errors import blaming
 from pants_cuda.link.rules import NativesRequest, build_natives
-from pants_cuda.model.binary import Binary
+from pants_cuda.model.binary import Binary, folder_of
 from pants_cuda.model.nodes import PREBUILT
 from pants_cuda.model.variant import Variant
 from pants_cuda.sandbox.layout import WORK
@@ -137,7 +137,12 @@ async def build_wheel(request: WheelRequest) -> BuiltWheel:
     await check_targets(ChecksRequest(request.plans), **implicitly())
     python = await stripped_python_sources(PythonSourceFilesRequest(targets.dependencies))
     sources = await files_in(python.stripped_source_files.snapshot.digest)
-    planned = (*sources, *(item.path for item in (*wheel.files, *wheel.plan.binaries)))
+    planned = [*sources, *(item.path for item in (*wheel.files, *wheel.plan.binaries))]
+    planned += (
+        posixpath.join(folder_of(prebuilt.package), posixpath.basename(library.path))
+        for prebuilt in wheel.plan.prebuilt
+        for library in prebuilt.link
+    )
     await check_named_files_ship(target, project, planned)
     natives = await build_natives(
         NativesRequest(wheel.plan, wheel.platform, request.plans.graph), **implicitly()
