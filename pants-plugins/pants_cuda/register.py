@@ -33,12 +33,15 @@ from pants_cuda.goals import (
     publish_rules,
     shard_goal,
     share_ptx_goal,
+    tailor_rules,
 )
-from pants_cuda.graph import inference_rules, tailor_rules
+from pants_cuda.graph import inference_rules
 from pants_cuda.graph import input_rules as graph_input_rules
 from pants_cuda.graph import rules as graph_rules
 from pants_cuda.link import rules as link_rules
 from pants_cuda.link import supply_rules
+from pants_cuda.matrix import rules as matrix_rules
+from pants_cuda.metadata import rules as metadata_rules
 from pants_cuda.programs import rules as program_rules
 from pants_cuda.targets import native as targets
 from pants_cuda.targets import test_fields as testing_fields
@@ -51,7 +54,7 @@ from pants_cuda.testing import program_rules as testing_rules
 from pants_cuda.testing import rules as pytest_rules
 from pants_cuda.toolchain import launcher_rules, part_rules, torch_rules
 from pants_cuda.toolchain import rules as toolchain_rules
-from pants_cuda.wheel import completeness_rules, plan_rules, project_rules
+from pants_cuda.wheel import completeness_rules
 from pants_cuda.wheel import rules as wheel_rules
 
 _RULE_MODULES = (
@@ -93,8 +96,8 @@ _RULE_MODULES = (
     binary_rules,
     command_rules,
     cmake_rules,
-    plan_rules,
-    project_rules,
+    matrix_rules,
+    metadata_rules,
     completeness_rules,
     wheel_rules,
     testing_fields,

@@ -9,9 +9,10 @@ from pathlib import Path
 from typing import Any
 
 from pants_cuda.facts.platforms import PLATFORMS
+from pants_cuda.metadata.job import ProjectJob
 from pants_cuda.sandbox.tool import decode, encode
 from pants_cuda.wheel import write_tool
-from pants_cuda.wheel.job import Placed, PlacedBinary, ProjectJob, WheelJob, Written
+from pants_cuda.wheel.job import Placed, PlacedBinary, WheelJob, Written
 from support.native import make_dll
 
 PYPROJECT = '[project]\nname = "pkg"\nversion = "1.0"\n'

@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from pants_cuda.errors import CudaError
-from pants_cuda.wheel.named_files_tool import NamedFilesJob, check_named_files, find_globs
+from pants_cuda.metadata.named_files_tool import NamedFilesJob, check_named_files, find_globs
 
 FILES = (
     *("pk/__init__.py", "pk/_C.pyi", "pk/py.typed", "pk/tuning/h100.json", "pk/tuning/old.json"),

@@ -22,7 +22,7 @@ from pants_cuda.loader.builds import Build
 from pants_cuda.loader.choice import Verdict, Wanted, judge_versions
 from pants_cuda.loader.driver import Driver
 from pants_cuda.loader.torch_check import TorchNeed, import_torch
-from pants_cuda.wheel.torch_support import check_torch_requirements
+from pants_cuda.metadata.requirements import check_torch_requirements
 
 FULL, STABLE = TorchNeed((2, 11), True, 13), TorchNeed((2, 11), False)
 

@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 
 from pants_cuda.errors import CudaError
-from pants_cuda.wheel.job import ProjectJob
-from pants_cuda.wheel.version_tool import VersionJob, find_version
+from pants_cuda.metadata.job import ProjectJob
+from pants_cuda.metadata.version_tool import VersionJob, find_version
 from support.git import commit, git
 from support.packages import tool
 

@@ -6,9 +6,9 @@ import pytest
 from packaging.metadata import Metadata
 
 from pants_cuda.errors import CudaError
-from pants_cuda.wheel.job import ProjectJob
-from pants_cuda.wheel.metadata import load_project
-from pants_cuda.wheel.metadata_tool import find_references
+from pants_cuda.metadata.core import load_project
+from pants_cuda.metadata.job import ProjectJob
+from pants_cuda.metadata.project_tool import find_references
 
 HEAD = '[project]\nname = "pk"\ndynamic = ["version"]\n'
 ATTR = '[tool.setuptools.dynamic]\nversion = {attr = "pk.__version__"}\n'

@@ -12,10 +12,10 @@ import pytest
 from packaging.metadata import Metadata
 
 from pants_cuda.errors import CudaError
-from pants_cuda.wheel import metadata_tool
-from pants_cuda.wheel.job import ProjectJob
-from pants_cuda.wheel.metadata import Project, load_project
-from pants_cuda.wheel.spdx import canonical_expression, conjunction
+from pants_cuda.metadata import project_tool
+from pants_cuda.metadata.core import Project, load_project
+from pants_cuda.metadata.job import ProjectJob
+from pants_cuda.metadata.spdx import canonical_expression, conjunction
 from support.native import mutations
 
 BASE = '[project]\nname = "My.Pkg"\nversion = "1.0"\n'
@@ -49,7 +49,7 @@ def load(text: str | bytes, **fields: Any) -> Project:
 
 def test_references_are_relative_to_the_sandbox() -> None:
     load(FULL)
-    answer = metadata_tool.find_references(ProjectJob("src/pyproject.toml"))
+    answer = project_tool.find_references(ProjectJob("src/pyproject.toml"))
     assert answer.globs == ("README.md", "src/LICEN[CS]E*")
 
 
@@ -67,7 +67,7 @@ def test_the_field_and_the_local_label_settle_the_version(
     version: str, local: str | None, final: str
 ) -> None:
     load(BASE.replace("1.0", version))
-    answer = metadata_tool.name_project(ProjectJob("src/pyproject.toml", local_version=local))
+    answer = project_tool.name_project(ProjectJob("src/pyproject.toml", local_version=local))
     assert (answer.name, answer.version) == ("my_pkg", final)
 
 

@@ -36,11 +36,12 @@ from pants_cuda.facts.languages import CUDA, language_of
 from pants_cuda.facts.platforms import DEFAULT_PLATFORM
 from pants_cuda.facts.pythons import parse_python
 from pants_cuda.goals import clang
-from pants_cuda.goals.selection import pythons_of, wheel_for, wheel_targets
+from pants_cuda.matrix.plans import WheelPlans
+from pants_cuda.matrix.rules import WheelPlansRequest, plan_wheels
+from pants_cuda.matrix.selection import pythons_of, wheel_for, wheel_targets
 from pants_cuda.model.binary import Binary
 from pants_cuda.sandbox.layout import GCC, HEADERS, LAUNCHER, MOUNTS, NVCC
 from pants_cuda.toolchain.part_rules import fetch_part
-from pants_cuda.wheel.plan_rules import WheelPlans, WheelPlansRequest, plan_wheels
 
 _FOLDER = "cuda-toolchains"
 _WHOLE = ".complete"

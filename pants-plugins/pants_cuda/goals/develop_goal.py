@@ -24,7 +24,6 @@ from pants_cuda.engine.local_rules import run_here
 from pants_cuda.engine.stage_rules import NetworkRequest, network_settings
 from pants_cuda.errors import CudaError
 from pants_cuda.facts.pythons import Python
-from pants_cuda.goals.selection import pythons_of, wheel_for, wheel_targets
 from pants_cuda.goals.venv_tool import (
     FIND_TORCH,
     INSTALL_IN_VENV,
@@ -32,9 +31,11 @@ from pants_cuda.goals.venv_tool import (
     InstallJob,
     VenvJob,
 )
-from pants_cuda.wheel.plan_rules import WheelPlan, WheelPlans, WheelPlansRequest, plan_wheels
+from pants_cuda.matrix.plans import WheelPlan, WheelPlans
+from pants_cuda.matrix.releases import runs_with, torch_requirement
+from pants_cuda.matrix.rules import WheelPlansRequest, plan_wheels
+from pants_cuda.matrix.selection import pythons_of, wheel_for, wheel_targets
 from pants_cuda.wheel.rules import WheelRequest, build_wheel
-from pants_cuda.wheel.torch_matrix import runs_with, torch_requirement
 
 _FOLDER = "cuda-develop"
 # What it takes to find a Python, and for a version manager's shim to start it.

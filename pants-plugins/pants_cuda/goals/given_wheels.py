@@ -12,8 +12,8 @@ from pants.engine.fs import FileEntry
 
 from pants_cuda.engine.compat import addresses_from_specs, concurrently, implicitly, targets_at
 from pants_cuda.errors import CudaError
+from pants_cuda.matrix.rules import WheelPlansRequest, plan_wheels
 from pants_cuda.targets.wheel_fields import PyprojectField
-from pants_cuda.wheel.plan_rules import WheelPlansRequest, plan_wheels
 from pants_cuda.wheel.rules import WheelRequest, build_wheel
 
 

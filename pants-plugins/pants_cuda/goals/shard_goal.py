@@ -22,8 +22,8 @@ from pants_cuda.engine.subsystem import CudaShardSubsystem
 from pants_cuda.errors import CudaError
 from pants_cuda.facts.languages import CUDA
 from pants_cuda.goals.shares import deal, parse_shard
+from pants_cuda.matrix.rules import WheelPlansRequest, plan_wheels
 from pants_cuda.targets.wheel_fields import PyprojectField
-from pants_cuda.wheel.plan_rules import WheelPlansRequest, plan_wheels
 
 
 class CudaShard(Goal):

@@ -23,12 +23,12 @@ from pants_cuda.facts.languages import CUDA
 from pants_cuda.facts.platforms import PLATFORMS
 from pants_cuda.goals import sharing
 from pants_cuda.goals.ptx_tool import COMPARE_PTX, PtxJob
-from pants_cuda.goals.selection import wheel_targets
+from pants_cuda.matrix.rules import WheelPlansRequest, plan_wheels
+from pants_cuda.matrix.selection import wheel_targets
 from pants_cuda.plan.archs import with_archs
 from pants_cuda.sandbox.layout import WORK
 from pants_cuda.targets import wheel_fields
 from pants_cuda.toolchain.rules import ToolchainsRequest, resolve_toolchains
-from pants_cuda.wheel.plan_rules import WheelPlansRequest, plan_wheels
 
 
 class CudaSharePtxSubsystem(GoalSubsystem):

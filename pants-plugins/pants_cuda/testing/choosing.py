@@ -13,8 +13,8 @@ from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
 
 from pants_cuda.errors import CudaError
+from pants_cuda.metadata.versions import labelled_version
 from pants_cuda.plan.tags import Tags
-from pants_cuda.wheel.versions import labelled_version
 
 if TYPE_CHECKING:
     from packaging.requirements import Requirement

@@ -30,6 +30,10 @@ from pants_cuda.engine.files import moved
 from pants_cuda.engine.globs import escape_glob
 from pants_cuda.engine.subsystem import CudaSubsystem
 from pants_cuda.errors import CudaError, blaming
+from pants_cuda.matrix.plans import WheelPlan, WheelPlans
+from pants_cuda.matrix.releases import best_first
+from pants_cuda.matrix.rules import WheelPlansRequest, plan_wheels
+from pants_cuda.metadata.rules import ProjectRequest, VersionRequest, version_in_checkout
 from pants_cuda.plan.tags import serves
 from pants_cuda.testing import choosing
 from pants_cuda.testing.files_rules import (
@@ -51,10 +55,7 @@ from pants_cuda.testing.python_rules import (
     supplied_packages,
 )
 from pants_cuda.testing.runner.layout import WHEELS
-from pants_cuda.wheel.plan_rules import WheelPlan, WheelPlans, WheelPlansRequest, plan_wheels
-from pants_cuda.wheel.project_rules import ProjectRequest, VersionRequest, version_in_checkout
 from pants_cuda.wheel.rules import WheelRequest, build_wheel
-from pants_cuda.wheel.torch_matrix import best_first
 
 logger = logging.getLogger(__name__)
 
@@ -93,7 +94,7 @@ def _name_and_version(content: bytes, project: ProjectRequest) -> tuple[str, str
 
 async def _from_folder(request: WheelRequest, option: str) -> FileEntry:
     plans, wheel = request.plans, request.wheel
-    project = ProjectRequest.of(plans, wheel)
+    project = plans.metadata_of(wheel)
     pyproject = await path_globs_to_digest(PathGlobs([escape_glob(project.path)]))
     contents = await get_digest_contents(pyproject)
     name, version = _name_and_version(b"".join(file.content for file in contents), project)

@@ -34,15 +34,15 @@ from pants_cuda.engine.stage_rules import download_part
 from pants_cuda.engine.tool_rules import Sandbox, run_tool
 from pants_cuda.errors import CudaError, blaming
 from pants_cuda.fetch.recipes import tool_part
-from pants_cuda.sandbox.layout import SETUPTOOLS
-from pants_cuda.targets.cmake import CudaCMakeProject
-from pants_cuda.wheel.ignored_tool import TRACKED_BUT_IGNORED
-from pants_cuda.wheel.named_files_tool import (
+from pants_cuda.metadata.named_files_tool import (
     CHECK_NAMED_FILES,
     FIND_GLOBS,
     NamedFilesJob,
 )
-from pants_cuda.wheel.project_rules import ProjectFiles
+from pants_cuda.metadata.rules import ProjectFiles
+from pants_cuda.sandbox.layout import SETUPTOOLS
+from pants_cuda.targets.cmake import CudaCMakeProject
+from pants_cuda.wheel.ignored_tool import TRACKED_BUT_IGNORED
 
 
 async def check_named_files_ship(

@@ -12,9 +12,9 @@ import re
 
 from pants_cuda.binaries.elf_forwarder import forwarder
 from pants_cuda.errors import CudaError
+from pants_cuda.wheel.audit.needs import Needs
 from pants_cuda.wheel.contents import Contents, Member, NativeMember
 from pants_cuda.wheel.loaders import identify
-from pants_cuda.wheel.needs import Needs
 
 
 def keep_one_copy(contents: Contents) -> None:

@@ -1,4 +1,4 @@
-"""What the tools that read metadata and write wheels are asked. Paths are in their sandboxes."""
+"""What the tool that writes a wheel is asked, and what it answers. Paths are in its sandbox."""
 
 from __future__ import annotations
 
@@ -7,25 +7,8 @@ from dataclasses import dataclass, field
 
 from pants_cuda.facts.platforms import Platform
 from pants_cuda.loader.torch_check import TorchNeed
+from pants_cuda.metadata.job import ProjectJob
 from pants_cuda.model.dependency import Requirement
-
-
-@dataclass(frozen=True)
-class FoundVersion:
-    """What the checkout says of a project's version."""
-
-    version: str  # Without the wheel's label.
-    files: tuple[tuple[str, str], ...] = ()  # The paths and texts that its backend would write.
-
-
-@dataclass(frozen=True)
-class ProjectJob:
-    pyproject: str
-    version: str | None = None
-    local_version: str | None = None
-    requires: tuple[str, ...] = ()
-    found: FoundVersion | None = None
-    torch: TorchNeed | None = None
 
 
 @dataclass(frozen=True)

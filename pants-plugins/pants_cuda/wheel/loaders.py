@@ -10,8 +10,8 @@ from typing import Any
 from pants_cuda.errors import CudaError
 from pants_cuda.loader.naming import parse_prebuilt
 from pants_cuda.loader.render import render_loader
+from pants_cuda.wheel.audit.needs import Needs, closure, nvidia_closure
 from pants_cuda.wheel.contents import Contents, Member, NativeMember, read_content
-from pants_cuda.wheel.needs import Needs, closure, nvidia_closure
 
 
 def add_loaders(

@@ -13,11 +13,11 @@ from pants_cuda.engine.compat import concurrently, create_digest, get_digest_con
 from pants_cuda.engine.files import files_in
 from pants_cuda.facts.lock import PYPI, Package
 from pants_cuda.link.supply_rules import Supply, SupplyRequest, supply_dependency
+from pants_cuda.matrix.plans import WheelPlan
 from pants_cuda.model.binary import Binary
 from pants_cuda.model.dependency import Dependency, Files, PipPackages
 from pants_cuda.plan import notices
 from pants_cuda.toolchain.part_rules import fetch_packages
-from pants_cuda.wheel.plan_rules import WheelPlan
 
 # For releases whose metadata has no `License-Expression`.
 _KNOWN = {"nanobind": "BSD-3-Clause", "numpy": "BSD-3-Clause", "pybind11": "BSD-3-Clause"}

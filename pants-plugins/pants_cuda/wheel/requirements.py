@@ -14,9 +14,9 @@ from pants_cuda.binaries.elf import Elf
 from pants_cuda.binaries.image import open_image
 from pants_cuda.binaries.pe import Pe
 from pants_cuda.model.dependency import Requirement
+from pants_cuda.wheel.audit.needs import Needs
 from pants_cuda.wheel.contents import NativeMember
 from pants_cuda.wheel.job import NvidiaWheel
-from pants_cuda.wheel.needs import Needs
 
 _Release = tuple[int, ...]
 

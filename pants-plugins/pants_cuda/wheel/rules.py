@@ -37,6 +37,11 @@ from pants_cuda.engine.remote_rules import DownloadRequest, download
 from pants_cuda.engine.tool_rules import Sandbox, run_tool
 from pants_cuda.errors import blaming
 from pants_cuda.link.rules import NativesRequest, build_natives
+from pants_cuda.matrix.plans import WheelPlan, WheelPlans, need_of
+from pants_cuda.matrix.rules import WheelPlansRequest, plan_wheels
+from pants_cuda.matrix.unused import report_unused
+from pants_cuda.metadata.project_tool import CHECK_LICENSE
+from pants_cuda.metadata.rules import read_project
 from pants_cuda.model.binary import Binary, folder_of
 from pants_cuda.model.nodes import PREBUILT
 from pants_cuda.model.variant import Variant
@@ -46,12 +51,7 @@ from pants_cuda.wheel.completeness_rules import check_named_files_ship, check_no
 from pants_cuda.wheel.components import components_of
 from pants_cuda.wheel.device_files import device_files
 from pants_cuda.wheel.job import NvidiaWheel, Placed, PlacedBinary, WheelJob, Written
-from pants_cuda.wheel.metadata_tool import CHECK_LICENSE
 from pants_cuda.wheel.notices import compiled_in
-from pants_cuda.wheel.plan_rules import WheelPlan, WheelPlans, WheelPlansRequest, plan_wheels
-from pants_cuda.wheel.project_rules import ProjectRequest, read_project
-from pants_cuda.wheel.torch_matrix import need_of
-from pants_cuda.wheel.unused import report_unused
 from pants_cuda.wheel.write_tool import WRITE_WHEEL
 
 logger = logging.getLogger(__name__)
@@ -116,7 +116,7 @@ async def check_targets(request: ChecksRequest) -> TargetsChecked:
     address = request.plans.target.address
     targets = await transitive_targets(TransitiveTargetsRequest([address]), **implicitly())
     # What is checked of the project is the same for all its wheels.
-    first = ProjectRequest.of(request.plans, request.plans.wheels[0])
+    first = request.plans.metadata_of(request.plans.wheels[0])
     project = await read_project(first, **implicitly())
     await report_unused(request.plans, targets.dependencies, project)
     await check_nothing_is_hidden(request.plans.target, tuple(targets.dependencies))
@@ -132,7 +132,7 @@ async def check_targets(request: ChecksRequest) -> TargetsChecked:
 @rule
 async def build_wheel(request: WheelRequest) -> BuiltWheel:
     target, wheel = request.plans.target, request.wheel
-    project = await read_project(ProjectRequest.of(request.plans, wheel), **implicitly())
+    project = await read_project(request.plans.metadata_of(wheel), **implicitly())
     targets = await transitive_targets(TransitiveTargetsRequest([target.address]), **implicitly())
     await check_targets(ChecksRequest(request.plans), **implicitly())
     python = await stripped_python_sources(PythonSourceFilesRequest(targets.dependencies))

@@ -11,10 +11,10 @@ from typing import Any
 from urllib.parse import quote
 
 from pants_cuda.facts.lock import pypi_purl
+from pants_cuda.metadata.spdx import canonical_expression
 from pants_cuda.sandbox.hashing import sha256_of
 from pants_cuda.wheel.contents import Contents
 from pants_cuda.wheel.job import Component
-from pants_cuda.wheel.spdx import canonical_expression
 
 SBOM_PATH = "sboms/pants-cuda.cdx.json"
 

@@ -9,17 +9,18 @@ import io
 import os
 
 from pants_cuda.errors import CudaError
+from pants_cuda.metadata.core import Project, load_project
+from pants_cuda.metadata.requirements import project_of
 from pants_cuda.wheel import summary
 from pants_cuda.wheel.archive import Archive, Stored
-from pants_cuda.wheel.audit import audit
-from pants_cuda.wheel.audit_modules import audit_modules
+from pants_cuda.wheel.audit.binaries import audit
+from pants_cuda.wheel.audit.modules import audit_modules
+from pants_cuda.wheel.audit.needs import Supplies
 from pants_cuda.wheel.contents import Contents, Member
 from pants_cuda.wheel.copies import check_namesakes, keep_one_copy
 from pants_cuda.wheel.job import WheelJob, Written
 from pants_cuda.wheel.layout import check_layout
 from pants_cuda.wheel.loaders import add_loaders, identify
-from pants_cuda.wheel.metadata import Project, load_project, project_of
-from pants_cuda.wheel.needs import Supplies
 from pants_cuda.wheel.requirements import nvidia_requirements
 from pants_cuda.wheel.sbom import SBOM_PATH, render_sbom
 from pants_cuda.wheel.scripts import add_scripts

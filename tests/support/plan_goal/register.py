@@ -7,7 +7,7 @@ from pants.engine.goal import Goal, GoalSubsystem
 from pants.engine.target import Targets
 
 from pants_cuda.engine.compat import collect_rules, goal_rule, implicitly
-from pants_cuda.wheel.plan_rules import WheelPlansRequest, plan_wheels
+from pants_cuda.matrix.rules import WheelPlansRequest, plan_wheels
 
 
 class ShowPlanSubsystem(GoalSubsystem):

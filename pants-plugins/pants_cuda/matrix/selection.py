@@ -7,10 +7,10 @@ from typing import Any
 
 from pants_cuda.errors import CudaError
 from pants_cuda.facts.pythons import Python
+from pants_cuda.matrix.plans import WheelPlan, WheelPlans
+from pants_cuda.matrix.releases import best_first
 from pants_cuda.plan.tags import serves
 from pants_cuda.targets.wheel_fields import PyprojectField
-from pants_cuda.wheel.plan_rules import WheelPlan, WheelPlans
-from pants_cuda.wheel.torch_matrix import best_first
 
 
 def wheel_targets(targets: Iterable[Any], goal: str) -> list[Any]:

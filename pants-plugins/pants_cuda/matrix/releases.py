@@ -5,30 +5,15 @@ from __future__ import annotations
 import logging
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 from pants_cuda.errors import CudaError, blaming
 from pants_cuda.loader.torch_check import TorchNeed
-from pants_cuda.model.binary import Binary
-from pants_cuda.model.torch import FULL, STABLE, Torch
-from pants_cuda.model.variant import Variant
+from pants_cuda.matrix.plans import WheelPlan
+from pants_cuda.model.torch import FULL, Torch
 from pants_cuda.plan.torch import api_of
 from pants_cuda.plan.torch_checks import locked_build, minor_mismatches
 
-if TYPE_CHECKING:
-    from pants_cuda.wheel.plan_rules import WheelPlan
-
 logger = logging.getLogger(__name__)
-
-
-def need_of(binaries: Sequence[Binary], variant: Variant) -> TorchNeed | None:
-    using = [binary for binary in binaries if binary.torch_api]
-    if not using or variant.torch is None:
-        return None
-    full = [binary for binary in using if binary.torch_api == FULL]
-    majors = (binary.toolchain.toolkit.major for binary in full if binary.toolchain)
-    release = variant.torch.release(FULL if full else STABLE)
-    return TorchNeed(release, bool(full), next(majors, None))
 
 
 def torch_requirement(wheel: WheelPlan) -> str | None:

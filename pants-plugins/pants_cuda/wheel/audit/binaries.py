@@ -6,10 +6,10 @@ import re
 
 from pants_cuda.errors import CudaError
 from pants_cuda.facts.platforms import Platform
-from pants_cuda.wheel.audit_elf import audit_elf, load_policy
-from pants_cuda.wheel.audit_pe import audit_pe
+from pants_cuda.wheel.audit.elf import audit_elf, load_policy
+from pants_cuda.wheel.audit.needs import Needs, Supplies
+from pants_cuda.wheel.audit.pe import audit_pe
 from pants_cuda.wheel.contents import NativeMember
-from pants_cuda.wheel.needs import Needs, Supplies
 
 # Repair tools add a hash to the names of the libraries that they bundle.
 _DRIVER = re.compile(

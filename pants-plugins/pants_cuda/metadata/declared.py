@@ -22,9 +22,7 @@ from pants_cuda.engine.compat import (
     path_globs_to_digest,
 )
 from pants_cuda.engine.globs import escape_glob
-from pants_cuda.errors import CudaError
 from pants_cuda.facts.pythons import DEFAULT_PYTHONS, Python, allows, parse_python
-from pants_cuda.plan.tags import Tags, serves
 from pants_cuda.targets.wheel_fields import PyprojectField
 
 
@@ -41,16 +39,6 @@ class Declared:
         pythons = sorted(map(parse_python, listed or DEFAULT_PYTHONS))
         allowed = [python for python in pythons if allows(self.requires_python, python.minor)]
         return tuple(pythons if listed or not allowed else allowed)
-
-    def check_installs(self, tags: Tags) -> None:
-        if tags.abi == "none":
-            return
-        pythons = (Python(tags.abi.endswith("t"), minor) for minor in range(50))
-        if not any(serves(tags, p) and allows(self.requires_python, p.minor) for p in pythons):
-            raise CudaError(
-                f"no Python could install the {tags.python}-{tags.abi} wheel, since the project's"
-                f" `requires-python` is {self.requires_python}. Change one of the two."
-            )
 
 
 async def read_declared(field: PyprojectField) -> Declared:

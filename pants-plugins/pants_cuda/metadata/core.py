@@ -11,15 +11,14 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import InvalidName, canonicalize_name
 from packaging.version import Version
 from pyproject_metadata import ConfigurationError, StandardMetadata
 
 from pants_cuda.errors import CudaError
-from pants_cuda.wheel.dynamic import Dynamic
-from pants_cuda.wheel.job import ProjectJob
-from pants_cuda.wheel.pyproject import (
+from pants_cuda.metadata.dynamic import Dynamic
+from pants_cuda.metadata.job import ProjectJob
+from pants_cuda.metadata.pyproject import (
     README_TYPES,
     beside,
     file_of,
@@ -27,12 +26,10 @@ from pants_cuda.wheel.pyproject import (
     read_document,
     read_text,
 )
-from pants_cuda.wheel.spdx import canonical_expression, conjunction
-from pants_cuda.wheel.torch_support import check_torch_requirements
-from pants_cuda.wheel.versions import labelled_version
+from pants_cuda.metadata.requirements import CONTROL, check_torch_requirements, parsed_requirement
+from pants_cuda.metadata.spdx import canonical_expression, conjunction
+from pants_cuda.metadata.versions import labelled_version
 
-# All that some reader of METADATA takes for the end of a line, and other control characters.
-_CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f\x85\u2028\u2029]")
 _ENTRY_GROUP = re.compile(r"\w[\w.-]*")
 _ENTRY_NAME = re.compile(r"[^\s=\[#;]([^=]*[^\s=])?")
 _SCRIPT_NAME = re.compile(r"\w[\w.+-]*")
@@ -55,7 +52,7 @@ class Project:
         return _entry_points(self.core)
 
     def require(self, lines: Iterable[str]) -> None:
-        for requirement in map(_requirement, lines):
+        for requirement in map(parsed_requirement, lines):
             if requirement not in self.core.dependencies:
                 self.core.dependencies.append(requirement)
 
@@ -117,11 +114,6 @@ def _project(path: str, document: dict[str, Any], job: ProjectJob) -> Project:
     return project
 
 
-def project_of(line: str) -> str:
-    """The project that a requirement names."""
-    return canonicalize_name(_requirement(line).name)
-
-
 def _settle_version(table: dict[str, Any], field: str | None) -> None:
     if field is not None:
         table["version"] = field
@@ -140,7 +132,7 @@ def _usual_licenses(path: str, document: dict[str, Any]) -> dict[str, str]:
     return {
         re.sub(r"^(\.+/)+", "", name): read_text(file, strict=False)
         for name, file in files.items()
-        if os.path.isfile(file) and not _CONTROL.search(name)
+        if os.path.isfile(file) and not CONTROL.search(name)
     }
 
 
@@ -157,7 +149,7 @@ def _inline_license(path: str, table: dict[str, Any]) -> dict[str, str]:
         value["text"] = files[posixpath.basename(name)] = read_text(beside(path, name))
     if isinstance(value.get("text"), str):
         # The header's writer indents what follows a newline, but not a form feed, as in the GPL.
-        value["text"] = _CONTROL.sub("\n", value["text"].replace("\r\n", "\n")).strip()
+        value["text"] = CONTROL.sub("\n", value["text"].replace("\r\n", "\n")).strip()
     return files
 
 
@@ -200,7 +192,7 @@ def _strings(value: object, key: str) -> Iterator[tuple[str, str]]:
 
 def _refuse_line_breaks(table: dict[str, Any]) -> None:
     for key, text in _strings(table, "project"):
-        if key not in ("project.readme.text", "project.license.text") and _CONTROL.search(text):
+        if key not in ("project.readme.text", "project.license.text") and CONTROL.search(text):
             raise CudaError(
                 f"`{key}` holds {text!r}, with a line break or control character. Remove it."
             )
@@ -214,15 +206,6 @@ def _check_extras(core: StandardMetadata) -> None:
             raise CudaError(
                 f"{extra!r} can't name an extra. Use letters, digits and hyphens."
             ) from None
-
-
-def _requirement(line: str) -> Requirement:
-    try:
-        if not _CONTROL.search(line):
-            return Requirement(line)
-    except InvalidRequirement:
-        pass
-    raise CudaError(f"{line!r} isn't a requirement. Write one such as numpy>=1.24.")
 
 
 def _entry_points(core: StandardMetadata) -> str:

@@ -21,37 +21,24 @@ from pants_cuda.errors import CudaError, blaming
 from pants_cuda.facts.cpu_variants import VARIANTS
 from pants_cuda.facts.languages import language_of
 from pants_cuda.facts.platforms import PLATFORMS, Platform
-from pants_cuda.facts.pythons import Python
 from pants_cuda.graph.rules import Graph, GraphRequest, native_graph
+from pants_cuda.matrix.plans import WheelPlan, WheelPlans
+from pants_cuda.matrix.releases import across_releases
+from pants_cuda.metadata.declared import Declared, read_declared
+from pants_cuda.metadata.rules import ProjectRequest, read_project
 from pants_cuda.model.binary import Plan
 from pants_cuda.model.nodes import LIBRARY, PROGRAM
 from pants_cuda.model.toolchain import Toolchain
 from pants_cuda.model.torch import FULL, Torch
 from pants_cuda.model.variant import Variant
 from pants_cuda.plan.archs import with_archs
-from pants_cuda.plan.tags import Tags, local_version, serves, tags_for
+from pants_cuda.plan.tags import local_version, serves, tags_for
 from pants_cuda.plan.torch import api_of, plan_with_torch
 from pants_cuda.targets import wheel_fields
 from pants_cuda.targets.cmake import CudaCMakeProject
 from pants_cuda.targets.torch import TorchField
 from pants_cuda.toolchain.rules import ToolchainsRequest, resolve_toolchains
 from pants_cuda.toolchain.torch_rules import TorchesRequest, resolve_torches
-from pants_cuda.wheel.declared import Declared, read_declared
-from pants_cuda.wheel.project_rules import ProjectRequest, read_project
-from pants_cuda.wheel.torch_matrix import across_releases
-
-
-@dataclass(frozen=True)
-class WheelPlan:
-    variant: Variant
-    tags: Tags
-    plan: Plan
-    local_version: str | None
-    files: tuple[FileEntry, ...] = ()  # What CMake projects install, at their paths in the wheel.
-
-    @property
-    def platform(self) -> Platform:
-        return self.variant.platform
 
 
 @dataclass(frozen=True)
@@ -59,18 +46,15 @@ class WheelPlansRequest:
     target: Target
 
 
-@dataclass(frozen=True)
-class WheelPlans:
-    """What a `cuda_wheel` would build. Only a CMake project makes this fetch or run anything."""
-
-    target: Target
-    graph: Graph
-    wheels: tuple[WheelPlan, ...]
-    declared: Declared
-
-    @property
-    def pythons(self) -> tuple[Python, ...]:
-        return self.declared.pythons(self.target[wheel_fields.PythonsField].value)
+def _check_installs(declared: Declared, tags: Tags) -> None:
+    if tags.abi == "none":
+        return
+    pythons = (Python(tags.abi.endswith("t"), minor) for minor in range(50))
+    if not any(serves(tags, p) and allows(declared.requires_python, p.minor) for p in pythons):
+        raise CudaError(
+            f"no Python could install the {tags.python}-{tags.abi} wheel, since the project's"
+            f" `requires-python` is {declared.requires_python}. Change one of the two."
+        )
 
 
 def _label(target: Target, variant: Variant, plan: Plan) -> str | None:
@@ -154,7 +138,7 @@ async def _plan_platform(
         plan = plan.sharing_ptx() if target[wheel_fields.SharePtxField].value else plan
         tags = tags_for([binary.extension for binary in plan.binaries if binary.extension], python)
         with blaming(target.address, "pythons"):
-            declared.check_installs(tags)
+            _check_installs(declared, tags)
         # Pythons that need the same binaries share a wheel, which is known by the oldest of them.
         variant = replace(variant, python=None if tags.abi == "none" else python)
         wheels[variant] = WheelPlan(variant, tags, plan, _label(target, variant, plan), files)

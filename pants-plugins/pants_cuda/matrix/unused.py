@@ -18,11 +18,11 @@ from pants.engine.target import Dependencies, DependenciesRequest, Target
 from pants_cuda.engine.compat import concurrently, implicitly, resolve_dependencies, targets_at
 from pants_cuda.engine.files import files_in
 from pants_cuda.errors import CudaError, blaming
+from pants_cuda.matrix.plans import WheelPlans
+from pants_cuda.metadata.rules import ProjectFiles
 from pants_cuda.targets import wheel_fields
 from pants_cuda.targets.native import NativeTarget
 from pants_cuda.targets.programs import ProgramPlatformField
-from pants_cuda.wheel.plan_rules import WheelPlans
-from pants_cuda.wheel.project_rules import ProjectFiles
 
 logger = logging.getLogger(__name__)
 

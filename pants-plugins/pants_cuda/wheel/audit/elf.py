@@ -12,8 +12,8 @@ from typing import NamedTuple
 from pants_cuda.binaries.elf import Elf
 from pants_cuda.binaries.image import open_image
 from pants_cuda.errors import CudaError
+from pants_cuda.wheel.audit.needs import Needs, Supplies
 from pants_cuda.wheel.contents import NativeMember
-from pants_cuda.wheel.needs import Needs, Supplies
 
 _DRIVER = ("libcuda.so.1", "libnvidia-ml.so.1")
 _DYNAMIC_LINKERS = ("ld-linux-x86-64.so.2", "ld-linux-aarch64.so.1")

@@ -8,8 +8,8 @@ import re
 from pants_cuda.binaries.image import open_image
 from pants_cuda.binaries.pe import Pe
 from pants_cuda.errors import CudaError
+from pants_cuda.wheel.audit.needs import Needs, Supplies
 from pants_cuda.wheel.contents import NativeMember
-from pants_cuda.wheel.needs import Needs, Supplies
 
 _DRIVER = ("nvcuda.dll", "nvml.dll")
 _WITH_CPYTHON = ("vcruntime140.dll", "vcruntime140_1.dll")

@@ -23,8 +23,8 @@ class NamedFilesJob:
 
 
 def find_globs(job: NamedFilesJob) -> list[str]:
-    from pants_cuda.wheel.named_files import globs_to_list
-    from pants_cuda.wheel.pyproject import beside, read_document
+    from pants_cuda.metadata.named_files import globs_to_list
+    from pants_cuda.metadata.pyproject import beside, read_document
 
     try:
         globs = set(globs_to_list(read_document(job.pyproject), job.shipped))
@@ -34,8 +34,8 @@ def find_globs(job: NamedFilesJob) -> list[str]:
 
 
 def check_named_files(job: NamedFilesJob) -> None:
-    from pants_cuda.wheel.named_files import missing_files
-    from pants_cuda.wheel.pyproject import read_document
+    from pants_cuda.metadata.named_files import missing_files
+    from pants_cuda.metadata.pyproject import read_document
 
     sys.path.insert(0, os.path.abspath(SETUPTOOLS))
     document, folder = read_document(job.pyproject), posixpath.dirname(job.pyproject)

@@ -6,8 +6,8 @@ import glob
 from dataclasses import dataclass
 
 from pants_cuda.errors import CudaError, blaming
+from pants_cuda.metadata.job import ProjectJob
 from pants_cuda.sandbox.tool import Tool
-from pants_cuda.wheel.job import ProjectJob
 
 
 @dataclass(frozen=True)
@@ -19,9 +19,9 @@ class References:
 
 
 def find_references(job: ProjectJob) -> References:
-    from pants_cuda.wheel import named_files, scm
-    from pants_cuda.wheel.dynamic import Dynamic
-    from pants_cuda.wheel.pyproject import read_document, references
+    from pants_cuda.metadata import named_files, scm
+    from pants_cuda.metadata.dynamic import Dynamic
+    from pants_cuda.metadata.pyproject import read_document, references
 
     document, failed = read_document(job.pyproject), False
     dynamic = Dynamic(job, document)
@@ -45,7 +45,7 @@ class Named:
 
 
 def name_project(job: ProjectJob) -> Named:
-    from pants_cuda.wheel.metadata import load_project
+    from pants_cuda.metadata.core import load_project
 
     project = load_project(job)
     project.metadata()
@@ -54,7 +54,7 @@ def name_project(job: ProjectJob) -> Named:
 
 
 def check_license(expression: str) -> None:
-    from pants_cuda.wheel.spdx import canonical_expression
+    from pants_cuda.metadata.spdx import canonical_expression
 
     canonical_expression(expression)
 

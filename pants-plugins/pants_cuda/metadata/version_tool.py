@@ -14,8 +14,8 @@ from pathlib import Path
 from typing import Any
 
 from pants_cuda.errors import CudaError, blaming
+from pants_cuda.metadata.job import FoundVersion, ProjectJob
 from pants_cuda.sandbox.tool import Tool
-from pants_cuda.wheel.job import FoundVersion, ProjectJob
 
 PACKAGES = "version-packages"
 _CURE = "set `version` on the cuda_wheel, or the variable SETUPTOOLS_SCM_PRETEND_VERSION"
@@ -85,9 +85,9 @@ def _version_file(path: str, template: str | None, version: str, state: Any) -> 
 
 
 def _find(job: ProjectJob, document: dict[str, Any]) -> FoundVersion:
-    from pants_cuda.wheel import scm
-    from pants_cuda.wheel.dynamic import Dynamic
-    from pants_cuda.wheel.versions import labelled_version
+    from pants_cuda.metadata import scm
+    from pants_cuda.metadata.dynamic import Dynamic
+    from pants_cuda.metadata.versions import labelled_version
 
     dynamic, project = Dynamic(job, document), document["project"]
     version = job.version or project.get("version") or dynamic.found("version")
@@ -109,7 +109,7 @@ def find_version(job: VersionJob) -> FoundVersion:
     # Before Pants's own libraries, whose `packaging` may be too old.
     sys.path.insert(0, os.path.abspath(PACKAGES))
     os.chdir(job.root)
-    from pants_cuda.wheel.pyproject import read_document
+    from pants_cuda.metadata.pyproject import read_document
 
     document = read_document(job.project.pyproject)
     with blaming(job.project.pyproject), warnings.catch_warnings():

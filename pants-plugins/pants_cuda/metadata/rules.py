@@ -5,7 +5,7 @@ from __future__ import annotations
 import posixpath
 import re
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from pants.base.build_root import BuildRoot
 from pants.engine.env_vars import CompleteEnvironmentVars
@@ -29,15 +29,11 @@ from pants_cuda.engine.tool_rules import Sandbox, run_tool
 from pants_cuda.errors import CudaError, blaming
 from pants_cuda.fetch.recipes import tool_part
 from pants_cuda.loader.torch_check import TorchNeed
+from pants_cuda.metadata.job import FoundVersion, ProjectJob
+from pants_cuda.metadata.project_tool import FIND_REFERENCES, NAME_PROJECT
+from pants_cuda.metadata.version_tool import FIND_VERSION, PACKAGES, VersionJob
 from pants_cuda.sandbox.tool import Answer, Request, Tool
 from pants_cuda.targets import wheel_fields
-from pants_cuda.wheel.job import FoundVersion, ProjectJob
-from pants_cuda.wheel.metadata_tool import FIND_REFERENCES, NAME_PROJECT
-from pants_cuda.wheel.torch_matrix import need_of
-from pants_cuda.wheel.version_tool import FIND_VERSION, PACKAGES, VersionJob
-
-if TYPE_CHECKING:
-    from pants_cuda.wheel.plan_rules import WheelPlan, WheelPlans
 
 _VERSION_VARIABLES = r"PATH|HOME|SOURCE_DATE_EPOCH|(SETUPTOOLS_SCM|VCS_VERSIONING)_\w+"
 
@@ -48,12 +44,6 @@ class ProjectRequest:
     version: str | None
     local_version: str | None
     torch: TorchNeed | None = None
-
-    @classmethod
-    def of(cls, plans: WheelPlans, wheel: WheelPlan) -> ProjectRequest:
-        version = plans.target[wheel_fields.VersionField].value
-        torch = need_of(wheel.plan.binaries, wheel.variant)
-        return cls(plans.target[wheel_fields.PyprojectField], version, wheel.local_version, torch)
 
     @property
     def path(self) -> str:

@@ -1,0 +1,1 @@
+"""Expands a `cuda_wheel` into its variants, and applies its policy to each once."""

@@ -1,0 +1,1 @@
+"""Reads `pyproject.toml`, and makes the metadata of a wheel."""

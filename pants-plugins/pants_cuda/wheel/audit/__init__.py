@@ -1,0 +1,1 @@
+"""The checks that every binary of a wheel must pass."""
