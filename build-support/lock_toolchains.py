@@ -144,6 +144,23 @@ TOOL_PYTHON = [
     "linux-64/openssl-3.6.5-h781a0a9_0",
     "linux-64/zstd-1.5.7-hb78ec9c_7",
 ]
+# The programs that a project's own build finds, and the libraries that those need.
+UTILITIES = """
+    bash-5.2.37-h4be8908_0 coreutils-9.11-h280c20c_0 diffutils-3.12-h73b1eb8_0
+    findutils-4.10.0-h86094a7_1 gawk-5.4.1-h0a3468a_0 grep-3.12-hbe4e646_1 gzip-1.14-hb9d3cd8_0
+    make-4.4.1-h1114479_4 pkg-config-0.29.2-h1114479_1013 sed-4.10-h19d0853_0 tar-1.35-h3b78370_0
+    which-2.25-h171cf75_0 gmp-6.3.0-hfd2156b_3 libiconv-1.18-h0cb94f2_3 mpfr-4.2.2-ha2cb11d_1
+    ncurses-6.6-hdb14827_1 pcre2-10.47-h8b3dc9c_1 readline-8.3-hd6e31c0_1
+"""
+QEMU = """
+    qemu-execve-aarch64-10.2.2-h8ac8581_0 libcapstone-5.0.7-hb03c661_0 libglib-2.90.0-h569388d_0
+    libiconv-1.18-h0cb94f2_3 libzlib-1.3.2-h25fd6f3_3 pcre2-10.47-h8b3dc9c_1
+"""
+TOOL_PROGRAMS = {
+    "python": TOOL_PYTHON,
+    "utilities": [f"linux-64/{pin}" for pin in UTILITIES.split()],
+    "qemu": [f"linux-64/{pin}" for pin in QEMU.split()],
+}
 # A project with no version has that of 3rdparty/requirements.txt, so tests run what users run.
 TOOL_WHEELS = {
     "python-packages": "auditwheel lz4 packaging pathspec pyproject-metadata tomli webencodings",
@@ -188,7 +205,7 @@ def wheel_parts(catalog: Catalog) -> Iterator[Part]:
 
 def resolve(name: str, catalog: Catalog) -> Lock:
     if name == "tools":
-        return Lock("", (*conda_parts(catalog, {"python": TOOL_PYTHON}), *wheel_parts(catalog)))
+        return Lock("", (*conda_parts(catalog, TOOL_PROGRAMS), *wheel_parts(catalog)))
     if name in ("pythons", "host"):
         return Lock("", tuple(conda_parts(catalog, PYTHONS if name == "pythons" else HOST)))
     if name in LIBRARIES:

@@ -7,8 +7,9 @@ from typing import Any
 from pants.backend.python import register as python
 
 import pants_cuda.engine.libraries  # noqa: F401
-from pants_cuda.cmake import binary_rules, command_rules, configure_rules
-from pants_cuda.cmake import rules as cmake_rules
+from pants_cuda.backend import bench_rules, pass_rules
+from pants_cuda.backend import rules as backend_rules
+from pants_cuda.backend import source_rules as project_source_rules
 from pants_cuda.compile import input_rules, mount_rules, source_rules
 from pants_cuda.compile import rules as compile_rules
 from pants_cuda.compile.nvcc import cicc_rules
@@ -40,21 +41,21 @@ from pants_cuda.graph import input_rules as graph_input_rules
 from pants_cuda.graph import rules as graph_rules
 from pants_cuda.link import rules as link_rules
 from pants_cuda.link import supply_rules
+from pants_cuda.matrix import project_rules
 from pants_cuda.matrix import rules as matrix_rules
 from pants_cuda.metadata import rules as metadata_rules
 from pants_cuda.programs import rules as program_rules
 from pants_cuda.targets import native as targets
 from pants_cuda.targets import test_fields as testing_fields
-from pants_cuda.targets.cmake import CudaCMakeProject
 from pants_cuda.targets.locked import CudaLockedLibrary
 from pants_cuda.targets.programs import CudaBinary, CudaTest
+from pants_cuda.targets.project import CudaCMakeProject, CudaProject
 from pants_cuda.targets.toolchain import CudaToolchain
 from pants_cuda.targets.torch import CudaTorch
 from pants_cuda.testing import program_rules as testing_rules
 from pants_cuda.testing import rules as pytest_rules
 from pants_cuda.toolchain import launcher_rules, part_rules, torch_rules
 from pants_cuda.toolchain import rules as toolchain_rules
-from pants_cuda.wheel import completeness_rules
 from pants_cuda.wheel import rules as wheel_rules
 
 _RULE_MODULES = (
@@ -92,13 +93,13 @@ _RULE_MODULES = (
     compile_rules,
     supply_rules,
     link_rules,
-    configure_rules,
-    binary_rules,
-    command_rules,
-    cmake_rules,
+    project_source_rules,
+    bench_rules,
+    pass_rules,
+    backend_rules,
     matrix_rules,
+    project_rules,
     metadata_rules,
-    completeness_rules,
     wheel_rules,
     testing_fields,
     pytest_rules,
@@ -122,6 +123,7 @@ def target_types() -> list[Any]:
         targets.CudaDeviceCode,
         targets.CudaPrebuiltLibrary,
         CudaLockedLibrary,
+        CudaProject,
         CudaCMakeProject,
         targets.CudaWheel,
         CudaBinary,

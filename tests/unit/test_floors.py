@@ -16,7 +16,7 @@ FLOORS = (
     "graph metadata toolchain",
     "plan compile",
     "link",
-    "cmake",
+    "backend",
     "matrix",
     "wheel programs",
     "goals testing",

@@ -141,6 +141,18 @@ class Elf:
         return [folder for path in paths if path for folder in path.split(":")]
 
     @property
+    def rpath_offset(self) -> int | None:
+        """Where the text of `rpaths` is in the file."""
+        for index in self._dynamic.get(_DT_RUNPATH) or self._dynamic.get(_DT_RPATH, []):
+            return self._offset(self._dynamic[_DT_STRTAB][0]) + index
+        return None
+
+    @property
+    def build_id(self) -> bytes | None:
+        notes = (section for section in self.sections if section.name == ".note.gnu.build-id")
+        return next((self._image.read(note.offset, note.size) for note in notes), None)
+
+    @property
     def executable_stack(self) -> bool:
         """Where no header says, the stack is executable on x86-64 and not on aarch64."""
         flags = [row[1] for row in self._segments if row[0] == _PT_GNU_STACK]

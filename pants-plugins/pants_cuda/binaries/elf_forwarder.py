@@ -1,4 +1,4 @@
-"""Writes a shared library that only needs another one beside it, as a link to that would.
+"""Writes a shared library that only needs another one, as a link to that would.
 
 `dlsym` searches what a library needs, so opening this gives the other's symbols, and one state.
 """

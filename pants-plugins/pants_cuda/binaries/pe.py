@@ -14,7 +14,7 @@ MAX_TABLE = 1 << 16
 _MACHINES = {0x14C: "x86", 0x8664: "x86_64", 0xAA64: "aarch64"}
 _IS_DLL = 0x2000
 _PE32_PLUS = 0x20B
-_EXPORTS, _IMPORTS, _DELAYED_IMPORTS = 0, 1, 13
+_EXPORTS, _IMPORTS, _DEBUG, _DELAYED_IMPORTS = 0, 1, 6, 13
 
 
 class PeSection(NamedTuple):
@@ -117,6 +117,12 @@ class Pe:
         table = self._directory(_EXPORTS)
         name = table and self._image.unpack("<I", self._offset(table) + 12)[0]
         return self._string(name) if name else None
+
+    @property
+    def build_id(self) -> bytes | None:
+        table = self._directory(_DEBUG)
+        record = table and self._image.unpack("<I", self._offset(table) + 20)[0]
+        return self._image.read(self._offset(record), 20) if record else None
 
     @property
     def exports(self) -> list[str]:

@@ -7,17 +7,23 @@ import posixpath
 from collections.abc import Sequence
 from dataclasses import replace
 
-from pants.engine.fs import CreateDigest, Digest, FileContent, PathGlobs
+from pants.engine.fs import CreateDigest, FileContent, PathGlobs
 from pants.util.frozendict import FrozenDict
 
 from pants_cuda.compile.cython_directives import settings_of
 from pants_cuda.compile.cython_tool import CYTHON_MOUNT, CYTHONIZE, TRANSLATED, CythonJob
 from pants_cuda.compile.mount_rules import MountedHeaders
-from pants_cuda.engine.compat import create_digest, path_globs_to_digest, path_globs_to_paths
+from pants_cuda.engine.compat import (
+    create_digest,
+    implicitly,
+    path_globs_to_digest,
+    path_globs_to_paths,
+)
 from pants_cuda.engine.files import Input, files_in, moved
 from pants_cuda.engine.fresh_rules import ensure_fresh
 from pants_cuda.engine.globs import escape_glob
 from pants_cuda.engine.ledger import with_folders
+from pants_cuda.engine.place_rules import Overlay, list_overlay
 from pants_cuda.engine.stage_rules import download_part
 from pants_cuda.engine.tool_rules import Sandbox, run_tool
 from pants_cuda.errors import blaming
@@ -35,12 +41,12 @@ logger = logging.getLogger(__name__)
 _DECLARATIONS = (".pxd", ".pxi")
 
 
-async def _inputs(source: str, generated: Digest) -> list[Input]:
+async def _inputs(source: str, generated: Overlay) -> list[Input]:
     """All of the repository's declarations, since one can change a module that doesn't name it."""
     globs = PathGlobs([escape_glob(source), *(f"**/*{suffix}" for suffix in _DECLARATIONS)])
     files = await files_in(await path_globs_to_digest(globs))
     await ensure_fresh(files)
-    made = (await files_in(generated)).items()
+    made = (await list_overlay(generated, **implicitly())).files.items()
     files.update((path, file) for path, file in made if path.endswith((source, *_DECLARATIONS)))
     packages = await path_globs_to_paths(PathGlobs(["**/__init__.py"]))
     return [*files.values(), *(FileContent(path, b"") for path in packages.files)]
@@ -55,8 +61,8 @@ async def _project_folder(source: str, default: str) -> str:
 
 
 async def without_cython(
-    binary: Binary, compilation: Compilation, mounted: Sequence[MountedHeaders], generated: Digest
-) -> tuple[Compilation, Digest]:
+    binary: Binary, compilation: Compilation, mounted: Sequence[MountedHeaders], generated: Overlay
+) -> tuple[Compilation, Overlay]:
     """Returns what to compile, and the generated files with the translation among them."""
     source = next((s for s in compilation.sources if language_of(s.path) == CYTHON), None)
     if source is None:
@@ -91,7 +97,7 @@ async def without_cython(
         logger.warning(f"{compilation.address}: {source.path}:\n{result.warnings}")
     # Beside the source, so that it includes what the source would.
     path = f"{source.path}.{'c' if result.language == C else 'cpp'}"
-    files = {**await files_in(generated), path: moved(reply.output(TRANSLATED), path)}
+    made = await create_digest(CreateDigest([moved(reply.output(TRANSLATED), path)]))
     sources = (Source(path, result.language) if s == source else s for s in compilation.sources)
     translated = replace(compilation, sources=tuple(sources), settings=settings)
-    return translated, await create_digest(CreateDigest(files.values()))
+    return translated, generated.with_layer(made)

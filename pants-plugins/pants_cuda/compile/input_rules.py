@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
-from pants.engine.fs import CreateDigest, Digest
+from pants.engine.fs import CreateDigest
 
 from pants_cuda.compile import command
 from pants_cuda.engine.compat import (
@@ -17,7 +17,7 @@ from pants_cuda.engine.compat import (
     rule,
 )
 from pants_cuda.engine.files import Input
-from pants_cuda.engine.place_rules import Place, PlacesRequest, find_places
+from pants_cuda.engine.place_rules import Overlay, Place, PlacesRequest, find_places
 from pants_cuda.engine.replies import Reply
 from pants_cuda.errors import CudaError
 from pants_cuda.graph.include_graph import IncludeGraph
@@ -38,10 +38,10 @@ class InputsRequest:
     include_dirs: tuple[str, ...]
     forced: tuple[str, ...]
     hints: tuple[str, ...]
-    generated: Digest
+    generated: Overlay
 
     @classmethod
-    def of(cls, sources: Iterable[str], settings: Settings, generated: Digest) -> InputsRequest:
+    def of(cls, sources: Iterable[str], settings: Settings, generated: Overlay) -> InputsRequest:
         macros = command.definitions(settings)
         return cls(
             tuple(sources),
@@ -89,7 +89,7 @@ async def guess_inputs(request: InputsRequest) -> Inputs:
 
 
 async def lacking(
-    reply: Reply[Any], given: Iterable[Input], generated: Digest, *, assembler_only: bool = False
+    reply: Reply[Any], given: Iterable[Input], generated: Overlay, *, assembler_only: bool = False
 ) -> dict[str, Place]:
     """What the step looked for in vain, though it would have found it in the checkout."""
     lookups = lookups_in(reply.run.stderr)

@@ -25,6 +25,7 @@ from pants_cuda.engine.compat import (
 )
 from pants_cuda.engine.files import Input
 from pants_cuda.engine.origin_rules import uses_remote
+from pants_cuda.engine.place_rules import Overlay
 from pants_cuda.engine.shard_rules import Shards
 from pants_cuda.engine.subsystem import CudaSubsystem
 from pants_cuda.facts.languages import CUDA, language_of
@@ -55,7 +56,9 @@ async def prepare_sources(request: SourcesRequest, cuda: CudaSubsystem) -> Sourc
     mounted = compilers.headers
     always = [m for m, headers in zip(mounted, compilation.headers) if not headers.on_demand]
     on_demand = [headers for headers in mounted if headers not in always]
-    generated = await generated_for(graph, compilation.visible, compilation.generated)
+    generated = compilation.tree
+    if not isinstance(generated, Overlay):
+        generated = await generated_for(graph, compilation.visible)
     translated, generated = await without_cython(binary, compilation, mounted, generated)
     sources, settings = translated.sources, translated.settings
     paths = (source.path for source in sources)
@@ -79,6 +82,7 @@ async def prepare_sources(request: SourcesRequest, cuda: CudaSubsystem) -> Sourc
             split_cicc=split,
             share_ptx=binary.share_ptx,
             device_only=binary.kind == DEVICE_CODE,
+            may_fail=compilation.tree is not None,
         )
 
     requests = []
@@ -86,7 +90,7 @@ async def prepare_sources(request: SourcesRequest, cuda: CudaSubsystem) -> Sourc
         own = request_for(source, found.files, settings)
         # A source that includes nothing of Python's is the same process for every Python.
         requests.append(own.with_demanded() if own.demands(found.external) else own)
-    if compilation == binary.compilations[0]:
+    if on_demand and compilation == binary.compilations[0]:
         support = Settings(host_flags=("-fvisibility=hidden", "-fno-strict-aliasing"))
         theirs = (Source(p, str(language_of(p))) for headers in on_demand for p in headers.sources)
         requests += [request_for(source, (), support).with_demanded() for source in theirs]

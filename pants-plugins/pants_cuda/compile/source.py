@@ -5,12 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
-from pants.engine.fs import EMPTY_DIGEST, Digest, FileEntry
+from pants.engine.fs import Digest, FileEntry
 from pants.util.frozendict import FrozenDict
 
 from pants_cuda.compile import command, messages
 from pants_cuda.compile.mount_rules import MountedHeaders
 from pants_cuda.engine.files import Input
+from pants_cuda.engine.place_rules import Overlay
 from pants_cuda.engine.replies import Reply
 from pants_cuda.engine.tool_rules import Sandbox
 from pants_cuda.errors import CudaError
@@ -27,7 +28,9 @@ class SourceRequest:
     staged: bool
     address: str
     label: str  # Such as `CUDA 13.1, aarch64`.
-    generated: Digest = EMPTY_DIGEST  # Files that it may read as if they were in the repository.
+    generated: Overlay = field(
+        default_factory=Overlay
+    )  # Files that it may read as if they were in the repository.
     embedded: tuple[Input, ...] = ()  # What the assembler reads for a CUDA source's host code.
     # Headers that it gets only if it includes one, with the label that it has then.
     on_demand: tuple[MountedHeaders, ...] = ()
@@ -37,6 +40,7 @@ class SourceRequest:
     split_cicc: bool = False
     share_ptx: bool = False
     device_only: bool = False  # If so its result is a fatbin, and its host code isn't compiled.
+    may_fail: bool = False  # If so the compiler's refusal is a result, and no error.
 
     @property
     def subject(self) -> str:
@@ -102,3 +106,4 @@ class CompiledSource:
     cubins: tuple[Cubin, ...] = ()
     batch: str = ""  # The subject of the process that it shared with other sources.
     has_cccl: bool = False  # Whether it includes CUB or Thrust.
+    failure: str | None = None  # What the compiler printed, if there is no object.

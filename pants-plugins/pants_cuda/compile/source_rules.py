@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any
 
-from pants.engine.fs import FileContent, FileEntry
+from pants.engine.fs import EMPTY_FILE_DIGEST, FileContent, FileEntry
 from pants.util.logging import LogLevel
 
 from pants_cuda.compile import command, messages
@@ -34,7 +34,7 @@ from pants_cuda.errors import CudaError, blaming
 from pants_cuda.facts.languages import CUDA
 from pants_cuda.sandbox.layout import WORK
 from pants_cuda.sandbox.lookups import TWINS, lookups_in
-from pants_cuda.sandbox.steps import Steps
+from pants_cuda.sandbox.steps import OUT_OF_MEMORY, Steps
 
 logger = logging.getLogger(__name__)
 
@@ -211,6 +211,9 @@ async def compile_source(request: SourceRequest) -> CompiledSource:
             request = replace(request, files=joined(request.files, [FileContent(TWINS, b"")]))
         elif request.keeps_failure and await is_old(attempt.failed_in):
             request = replace(request, keeps_failure=False)
+        elif request.may_fail and OUT_OF_MEMORY not in attempt.printed:
+            nothing = FileEntry(command.OBJECT, EMPTY_FILE_DIGEST)
+            return CompiledSource(request, nothing, failure=messages.tidy([attempt.printed]))
         else:
             raise CudaError(request.failure(attempt.printed))
     if twins:

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import os
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, replace
 from typing import Any
 
 from pants.engine.fs import Digest, Directory, FileEntry, PathGlobs, SymlinkEntry
@@ -13,6 +14,7 @@ from pants.util.frozendict import FrozenDict
 from pants_cuda.engine import routes
 from pants_cuda.engine.compat import (
     collect_rules,
+    concurrently,
     implicitly,
     path_globs_to_digest,
     path_globs_to_paths,
@@ -22,7 +24,7 @@ from pants_cuda.engine.files import Input, files_in
 from pants_cuda.engine.fresh_rules import LEDGER, ensure_fresh
 from pants_cuda.engine.globs import escape_glob
 from pants_cuda.engine.ledger import with_folders
-from pants_cuda.engine.routes import FILE, FOLDER, OUTSIDE, DiskEntry, Route
+from pants_cuda.engine.routes import FILE, FOLDER, MISSING, OUTSIDE, DiskEntry, Route
 
 
 @dataclass(frozen=True)
@@ -42,9 +44,34 @@ async def shape_of_checkout(request: ShapeRequest, run: RunId) -> Shape:
 
 
 @dataclass(frozen=True)
+class Overlay:
+    """Files that lie over those of the checkout, or take the checkout's place."""
+
+    layers: tuple[Digest, ...] = ()  # A later one lies over an earlier.
+    removed: frozenset[str] = frozenset()
+    hides_checkout: bool = False
+
+    def with_layer(self, digest: Digest) -> Overlay:
+        return replace(self, layers=(*self.layers, digest))
+
+
+@dataclass(frozen=True, eq=False)
+class OverlayListing:
+    files: Mapping[str, FileEntry]
+    folders: Collection[str]
+
+
+@rule
+async def list_overlay(overlay: Overlay) -> OverlayListing:
+    layers = await concurrently(files_in(layer) for layer in overlay.layers)
+    files = {p: file for layer in layers for p, file in layer.items() if p not in overlay.removed}
+    return OverlayListing(files, with_folders(files))
+
+
+@dataclass(frozen=True)
 class PlacesRequest:
     paths: tuple[str, ...]  # From the root. They may hold `..` and pass through links.
-    generated: Digest  # Files that lie over those of the checkout.
+    overlay: Overlay = Overlay()
 
 
 @dataclass(frozen=True)
@@ -85,19 +112,23 @@ def _way(route: Route) -> tuple[Input, ...]:
 
 @rule
 async def find_places(request: PlacesRequest) -> FoundPlaces:
-    await shape_of_checkout(ShapeRequest(), **implicitly())
-    generated = await files_in(request.generated)
-    made = {
-        path: DiskEntry(FILE if path in generated else FOLDER) for path in with_folders(generated)
-    }
-    followed = {
-        path: routes.follow(path, lambda at: made.get(at) or LEDGER.entry(at))
-        for path in request.paths
-    }
-    on_disk = {route.real: route.kind for route in followed.values() if route.real not in made}
+    closed, listing = (
+        request.overlay.hides_checkout,
+        await list_overlay(request.overlay, **implicitly()),
+    )
+    if not closed:
+        await shape_of_checkout(ShapeRequest(), **implicitly())
+
+    def entry(path: str) -> DiskEntry:
+        if path in listing.folders:
+            return DiskEntry(FILE if path in listing.files else FOLDER)
+        return DiskEntry(MISSING) if closed else LEDGER.entry(path)
+
+    followed = {path: routes.follow(path, entry) for path in request.paths}
+    on_disk = {r.real: r.kind for r in followed.values() if r.real not in listing.folders}
     files = sorted(path for path, kind in on_disk.items() if kind == FILE)
     folders = sorted(path for path, kind in on_disk.items() if kind == FOLDER)
-    entries, visible = dict(generated), set(made)
+    entries, visible = {}, set()
     if files:
         await ensure_fresh(files)
         digest = await path_globs_to_digest(PathGlobs(map(escape_glob, files)))
@@ -108,13 +139,17 @@ async def find_places(request: PlacesRequest) -> FoundPlaces:
     for path, route in followed.items():
         real = route.real
         if route.kind == FILE:
-            file = entries.get(real)
+            file = listing.files.get(real) or entries.get(real)
             inputs = (*_way(route), file) if file else ()
             found[path] = Place(real, False, inputs, file, ignored=not file)
         elif route.kind == FOLDER:
             inputs = (*_way(route), Directory(real)) if real else _way(route)
-            found[path] = Place(real, True, inputs, ignored=real not in visible)
-        elif route.kind == OUTSIDE and os.path.exists(whole := os.path.join(LEDGER.root, real)):
+            found[path] = Place(real, True, inputs, ignored=real in on_disk and real not in visible)
+        elif (
+            route.kind == OUTSIDE
+            and not closed
+            and os.path.exists(whole := os.path.join(LEDGER.root, real))
+        ):
             found[path] = Place(real, os.path.isdir(whole), outside=True)
     return FoundPlaces(FrozenDict(found))
 

@@ -43,6 +43,9 @@ _NVCC_VALUED = {
     "--device-stack-protector": "-device-stack-protector",
     "--dependency-output": "-MF",
     "--dependency-target-name": "-MT",
+    "--gpu-architecture": "-arch",
+    "--gpu-code": "-code",
+    "--generate-code": "-gencode",
 }
 _NVCC_PLAIN = {
     "--debug": "-g",
@@ -64,6 +67,8 @@ _NVCC_PLAIN = {
     "--lto": "-lto",
     "--libdevice-directory": "-ldir",
 }
+CHOOSE_SMS = ("-arch", "-code", "-gencode")
+FOR_PREPROCESSOR = ("-I", "-isystem", "-D", "-U", "-include")
 _NVCC_JOINED = re.compile(r"(-[IDULl])(.+)|(-[Ot])(\d+)", re.DOTALL)
 
 _GCC_LONG = {
@@ -145,8 +150,12 @@ def as_gcc_sees(nvcc_flags: Sequence[str]) -> list[Option]:
     """What nvcc hands to gcc of these flags, in gcc's words."""
     options = nvcc_options(nvcc_flags)
     passed = [word for item in nvcc_lists(options, "-Xcompiler") for word in item.split()]
-    names = ("-I", "-isystem", "-D", "-U", "-include")
-    own = (word for name in names for item in nvcc_lists(options, name) for word in (name, item))
+    own = (
+        word
+        for name in FOR_PREPROCESSOR
+        for item in nvcc_lists(options, name)
+        for word in (name, item)
+    )
     return gcc_options((*passed, *own))
 
 

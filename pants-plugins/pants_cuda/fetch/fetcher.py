@@ -16,7 +16,7 @@ from pants_cuda.errors import CudaError
 from pants_cuda.facts.lock import CONDA, Package, Part
 from pants_cuda.fetch.index import Link, project_links
 from pants_cuda.fetch.network import Client, TransferError, check_address
-from pants_cuda.fetch.recipes import TOOL_PYTHON, recipe, tool_part
+from pants_cuda.fetch.recipes import INTERPRETER, recipe, tool_part
 from pants_cuda.fetch.redaction import origin
 from pants_cuda.fetch.settings import Network
 from pants_cuda.fetch.store import Store, exclusive, in_parallel
@@ -25,10 +25,15 @@ from pants_cuda.fetch.unpack import compile_bytecode, lay_out, staged
 _CHANNEL_HOME = r'channel_alias: str = "(.+?)"'
 
 
-def helper_folder(cache: Path, name: str) -> Path:
+def helper_folder(cache: Path, name: str, part: Part | None = None) -> Path:
     """Where a part that fetching itself runs is kept. Plugin versions may share a cache."""
-    identity = json.dumps([tool_part(name).to_json(), recipe(name)])
+    identity = json.dumps([(part or tool_part(name)).to_json(), recipe(name)])
     return cache / "helpers" / f"{name}-{hashlib.sha256(identity.encode()).hexdigest()[:16]}"
+
+
+def python_in(home: Path) -> Path:
+    (program,) = (home / "bin").iterdir()
+    return program
 
 
 class Fetcher:
@@ -76,11 +81,11 @@ class Fetcher:
         indexes = ", ".join(map(origin, self.indexes)) or "an empty list of indexes"
         raise TransferError(f"from {indexes}: it isn't listed there.")
 
-    def helper(self, name: str) -> Path:
-        folder = helper_folder(self.cache, name)
+    def helper(self, name: str, part: Part | None = None) -> Path:
+        folder = helper_folder(self.cache, name, part)
         with exclusive(folder):
             if not folder.exists():
-                self._build(tool_part(name), {**recipe(name), "bytecode": None}, folder)
+                self._build(part or tool_part(name), {**recipe(name), "bytecode": None}, folder)
         return folder
 
     def _extract_conda(self, archive: Path, folder: Path) -> None:
@@ -107,5 +112,5 @@ class Fetcher:
                     "Write the lock again with `pants cuda-lock`."
                 )
             if rules["bytecode"]:
-                home = tree if part.name == "python" else self.helper("python")
-                compile_bytecode(home / "bin" / TOOL_PYTHON, tree)
+                home = tree if part.name in ("python", INTERPRETER) else self.helper("python")
+                compile_bytecode(python_in(home), tree)

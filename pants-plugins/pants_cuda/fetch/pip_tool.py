@@ -77,7 +77,7 @@ def keep_only_headers(tree: Path) -> None:
             os.rmdir(folder)
 
 
-def _advice(printed: str, python: str) -> str:
+def advice_on(printed: str, python: str) -> str:
     if "Retrying" in printed or "Could not fetch" in printed:
         return (
             "pip could not reach an index. Check the network, `[python-repos].indexes` and"
@@ -116,7 +116,7 @@ def pip_install(request: Staging[PipJob]) -> None:
         )
         env = {"PYTHONPATH": str(fetcher.helper("pip"))}
         if (complaint := run_pip(pip, arguments, request.network, env)) is not None:
-            raise CudaError(f"{_advice(complaint, python)}\n{complaint}")
+            raise CudaError(f"{advice_on(complaint, python)}\n{complaint}")
         # Scripts name this machine's Python.
         shutil.rmtree(tree / "bin", ignore_errors=True)
         if job.headers_only:

@@ -7,7 +7,7 @@ A recipe is plain data, so that it can go into a cache key. Patterns match whole
   leaves the member out. A package matches as `name` or as `name-version`.
 - `links`: [path, target] of links to add.
 - `edits`: [path pattern, text pattern] of text to delete.
-- `bytecode`: the sha256 of the Python that compiles the part's modules, if any does.
+- `bytecode`: the sha256 of the Python that compiles the part's modules, if any does, or `own`.
 """
 
 from __future__ import annotations
@@ -17,13 +17,15 @@ from typing import Any
 
 from pants_cuda.errors import CudaError
 from pants_cuda.facts.cuda_libs import LIBS
-from pants_cuda.facts.lock import Part, shipped_lock
-from pants_cuda.facts.platforms import PLATFORMS
+from pants_cuda.facts.lock import Part, builtin_lock, shipped_lock
+from pants_cuda.facts.platforms import DEFAULT_PLATFORM, PLATFORMS
+from pants_cuda.facts.pythons import Python
 
 TOOL_PYTHON = "python3.14"
 # Where the libraries of a wheel that has no stubs lie, until stubs are made of them.
 WHOLE = "whole"
 NOTICES = "notices"  # A part that keeps only the licences of its package.
+INTERPRETER = "interpreter"  # A CPython that runs a project's own build.
 
 _ANY = ".*"
 _SAME = r"\g<0>"
@@ -76,12 +78,17 @@ _PYTHON_HEADERS = [
     [_ANY, r"libs/(python3\d*t?\.lib)", r"lib/\1"],
 ]
 _PYTHON = [
-    ["python", rf"bin/{TOOL_PYTHON}|lib/{TOOL_PYTHON}/.*", _SAME],
+    ["python", r"bin/python3\.\d\d|lib/python3\.\d\dt?/.*", _SAME],
     [_ANY, r"lib/lib[a-z0-9]+\.so\.[.0-9]+", _SAME],
+]
+_PROGRAMS = [
+    ["pkg-config", r"bin/pkg-config\.bin", "bin/pkg-config"],
+    ["pkg-config|ncurses|pcre2|libiconv|libglib|libcapstone", "bin/.*", ""],
+    [_ANY, r"bin/[^/.]+|lib/lib[\w.-]+\.so\.[.0-9]+", _SAME],
 ]
 _PYTHON_UNUSED = [
     r".*/__pycache__/.*",
-    rf"lib/{TOOL_PYTHON}/(test|idlelib|tkinter|turtledemo|ensurepip|pydoc_data|config-[^/]+)/.*",
+    r"lib/python[^/]+/((\w+/)?tests?|idlelib|tkinter|turtledemo|ensurepip|pydoc_data|config-[^/]+)/.*",
     # Their libraries aren't in the part, and the worker's own must not stand in.
     r".*/lib-dynload/(_curses|_sqlite3|_tkinter|_uuid|readline).*",
     r".*/lib-dynload/(_test|_ctypes_test|_xx|xx).*",
@@ -112,6 +119,14 @@ def tool_part(name: str) -> Part:
     if not part:
         raise CudaError(f"The shipped tools.json or its `{name}` is missing. Reinstall pants-cuda.")
     return part
+
+
+def interpreter_part(python: Python) -> Part:
+    """The release whose headers are locked, with the libraries of the tools' own Python."""
+    headers = builtin_lock("pythons").find(f"python{python.name}/{DEFAULT_PLATFORM}")
+    assert headers
+    libraries = (package for package in tool_part("python").packages if package.name != "python")
+    return Part(INTERPRETER, (*headers.packages, *libraries))
 
 
 def _gcc(platform: str) -> dict[str, Any]:
@@ -163,12 +178,17 @@ def _rules(name: str) -> dict[str, Any] | None:
             return {"keep": _PYTHON_HEADERS}
         keep = {"runtime": _RUNTIME, "library": _LIBRARY}.get(kind)
         return {"keep": keep} if keep else None
+    if name == INTERPRETER:
+        return {"drop": _PYTHON_UNUSED, "keep": _PYTHON, "bytecode": "own"}
+    if name == "utilities":
+        return {"keep": _PROGRAMS, "links": [["bin/sh", "bash"]]}
     if name == "python":
         return _compiled({"drop": _PYTHON_UNUSED, "keep": _PYTHON})
     if name in ("python-packages", "pip", "setuptools"):
         return _compiled({"drop": [r"[^/]+\.data/.*"], "keep": _WHOLE_WHEEL})
     keep = {
         "nvcc": _NVCC,
+        "qemu": _PROGRAMS,
         "headers": _HEADERS_AND_STUBS,
         "sanitizer": _SANITIZER,
         "cuobjdump": [[_ANY, rf"{_TOP}(bin/(cuobjdump|nvdisasm))", r"\1"], _LIBGCC],

@@ -119,17 +119,17 @@ def lay_out(
     _add_links({**links, **dict(recipe["links"])}, tree)
 
 
-def compile_bytecode(python: Path, tree: Path) -> None:
+def compile_bytecode(python: Path, tree: Path, *, strict: bool = True) -> None:
     """Digests lose mtimes and inputs are read-only, so only unchecked .pyc files are of use."""
     options = ["-q", "-f", "--invalidation-mode=unchecked-hash", "-s", str(tree), str(tree)]
     result = subprocess.run(
-        [str(python), "-S", "-B", "-P", "-m", "compileall", *options],
+        [str(python), "-S", "-B", "-m", "compileall", *options],
         env={"PYTHONHASHSEED": "0", "PYTHONUTF8": "1"},
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
         text=True,
     )
-    if result.returncode:
+    if result.returncode and strict:
         raise CudaError(
             "The Python that pants-cuda fetched could not compile its modules. It needs x86-64 "
             f"Linux with glibc 2.17 or newer.\n{result.stdout}"

@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from pants_cuda.cmake.paths import BUILD
+from pants_cuda.backend.paths import BUILD
 from pants_cuda.compile.command import Unit, forced_includes, include_dirs, macro_name
 from pants_cuda.facts.flags import Option, as_gcc_sees, gcc_options, nvcc_options, values, without
 from pants_cuda.sandbox.layout import GCC, HEADERS

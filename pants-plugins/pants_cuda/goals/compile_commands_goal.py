@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import os
 import posixpath
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from pants.base.build_root import BuildRoot
@@ -30,16 +30,18 @@ from pants_cuda.engine.compat import (
     merge_digests,
     rule,
 )
-from pants_cuda.engine.files import files_in
+from pants_cuda.engine.place_rules import Overlay, list_overlay
 from pants_cuda.errors import CudaError, blaming
 from pants_cuda.facts.languages import CUDA, language_of
 from pants_cuda.facts.platforms import DEFAULT_PLATFORM
 from pants_cuda.facts.pythons import parse_python
 from pants_cuda.goals import clang
 from pants_cuda.matrix.plans import WheelPlans
+from pants_cuda.matrix.project_rules import compiled_binaries
 from pants_cuda.matrix.rules import WheelPlansRequest, plan_wheels
 from pants_cuda.matrix.selection import pythons_of, wheel_for, wheel_targets
 from pants_cuda.model.binary import Binary
+from pants_cuda.model.nodes import DEVICE_CODE
 from pants_cuda.sandbox.layout import GCC, HEADERS, LAUNCHER, MOUNTS, NVCC
 from pants_cuda.toolchain.part_rules import fetch_part
 
@@ -52,7 +54,8 @@ class CudaCompileCommandsSubsystem(GoalSubsystem):
     help = softwrap(
         f"""
         Write `compile_commands.json` for clangd, covering the sources of each given `cuda_wheel`,
-        and copy the toolchain that it names to `dist/{_FOLDER}`. Nothing is compiled.
+        and copy the toolchain that it names to `dist/{_FOLDER}`. Nothing is compiled, but
+        for the programs that a project's own build runs.
         """
     )
 
@@ -106,8 +109,12 @@ async def editor_view(request: EditorViewRequest) -> EditorView:
         mounts[HEADERS] = await merge_digests(parts)
     gcc = await digest_to_snapshot(mounts[GCC])
     generated = wanted.graph.generated_by(wanted.compilation.visible)
-    if wanted.compilation.generated:
-        generated += tuple((await files_in(wanted.compilation.generated)).values())
+    if isinstance(tree := wanted.compilation.tree, Overlay):
+        # The first layer is the project's sources, which the editor has.
+        added = replace(tree, layers=tree.layers[1:])
+        others = (await list_overlay(added, **implicitly())).files
+        read = {file.path for source in prepared.requests for file in source.files}
+        generated += tuple(file for path, file in others.items() if path in read)
     return EditorView(
         tuple(s for s in prepared.requests if not s.unit.source.startswith(f"{MOUNTS}/")),
         FrozenDict(mounts),
@@ -116,7 +123,7 @@ async def editor_view(request: EditorViewRequest) -> EditorView:
     )
 
 
-def _binaries(
+async def _binaries(
     plans: WheelPlans, cuda: str | None, python: str | None, torch: str | None
 ) -> list[Binary]:
     """Of one variant, since an editor shows each file in one way."""
@@ -136,7 +143,7 @@ def _binaries(
             f"{plans.target.address}, field `pythons`: it lacks {python}. Choose `--python` from"
             f" {', '.join(p.name for p in pythons_of(plans))}."
         )
-    binaries = wheel.plan.binaries
+    binaries = [b for b in await compiled_binaries(plans, wheel) if b.kind != DEVICE_CODE]
     toolkits = {b.toolchain.toolkit.label: b.toolchain.toolkit for b in binaries if b.toolchain}
     if cuda and cuda not in toolkits:
         raise CudaError(
@@ -172,10 +179,13 @@ async def cuda_compile_commands(
         raise CudaError(f"--output: {options.output} must name a file inside the repository.")
     wanted = [WheelPlansRequest(target) for target in wheel_targets(targets, options.name)]
     planned = await concurrently(plan_wheels(r, **implicitly()) for r in wanted)
+    chosen = await concurrently(
+        _binaries(p, options.cuda, options.python, options.torch) for p in planned
+    )
     requests = [
         EditorViewRequest(SourcesRequest(binary, compilation, plans.graph))
-        for plans in planned
-        for binary in _binaries(plans, options.cuda, options.python, options.torch)
+        for plans, binaries in zip(planned, chosen)
+        for binary in binaries
         for compilation in binary.compilations
     ]
     views = await concurrently(editor_view(r, **implicitly()) for r in requests)

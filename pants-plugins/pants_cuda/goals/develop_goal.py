@@ -32,10 +32,12 @@ from pants_cuda.goals.venv_tool import (
     VenvJob,
 )
 from pants_cuda.matrix.plans import WheelPlan, WheelPlans
+from pants_cuda.matrix.project_rules import WheelRequest
 from pants_cuda.matrix.releases import runs_with, torch_requirement
 from pants_cuda.matrix.rules import WheelPlansRequest, plan_wheels
 from pants_cuda.matrix.selection import pythons_of, wheel_for, wheel_targets
-from pants_cuda.wheel.rules import WheelRequest, build_wheel
+from pants_cuda.plan.tags import serves
+from pants_cuda.wheel.rules import build_wheel
 
 _FOLDER = "cuda-develop"
 # What it takes to find a Python, and for a version manager's shim to start it.
@@ -114,7 +116,7 @@ async def cuda_develop(
     base = options.python
     if base and "/" in base:
         base = os.path.join(root.path, os.path.expanduser(base))
-    needed = [] if wheels[0].tags.abi == "none" else list(versions)
+    needed = [] if wheels[0].variant.python is None else list(versions)
     stable = [wheel.variant.python for wheel in wheels if wheel.tags.abi == "abi3"]
     # An abi3 wheel also serves the Pythons that came after those that it was built for.
     later = (f"3.{minor}" for python in stable if python for minor in range(python.minor, 21))
@@ -123,12 +125,14 @@ async def cuda_develop(
     prepared = await run_here(PREPARE_VENV, job, f"Prepare {named}", env=env)
     version = prepared.answer
     torch = (await run_here(FIND_TORCH, venv, f"Look for PyTorch in {named}", env=env)).answer
-    wheel = wheel_for(wheels, Python(version.endswith("t"), int(version[2:].rstrip("t"))), torch)
+    python = Python(version.endswith("t"), int(version[2:].rstrip("t")))
+    wheel = wheel_for(wheels, python, torch)
+    unlisted = CudaError(
+        f"{target.address}, field `pythons`: {named} has Python {version}, which is not among"
+        f" {', '.join(versions)}. Add it, or name another environment with `--venv`."
+    )
     if wheel is None:
-        raise CudaError(
-            f"{target.address}, field `pythons`: {named} has Python {version}, which is not among"
-            f" {', '.join(versions)}. Add it, or name another environment with `--venv`."
-        )
+        raise unlisted
 
     if torch and not runs_with(wheel, torch):
         needs = dict.fromkeys(filter(None, map(torch_requirement, wheels)))
@@ -138,6 +142,8 @@ async def cuda_develop(
             " of those, or name another environment with `--venv`."
         )
     built = await build_wheel(WheelRequest(plans, wheel), **implicitly())
+    if not serves(built.tags, python):
+        raise unlisted
     workspace.write_digest(await create_digest(CreateDigest([built.file])), path_prefix=folder)
     network = await network_settings(NetworkRequest(), **implicitly())
     path, sha256 = (

@@ -12,9 +12,10 @@ from pants.engine.fs import FileEntry
 
 from pants_cuda.engine.compat import addresses_from_specs, concurrently, implicitly, targets_at
 from pants_cuda.errors import CudaError
+from pants_cuda.matrix.project_rules import wheels_to_build
 from pants_cuda.matrix.rules import WheelPlansRequest, plan_wheels
 from pants_cuda.targets.wheel_fields import PyprojectField
-from pants_cuda.wheel.rules import WheelRequest, build_wheel
+from pants_cuda.wheel.rules import build_wheel
 
 
 @dataclass(frozen=True)
@@ -56,6 +57,7 @@ async def given_wheels(specs: Specs, files: Sequence[str], root: str, goal: str)
             f" `pants {goal} dist/x.whl` or `pants {goal} --file=/downloads/x.whl`."
         )
     planned = await concurrently(plan_wheels(r, **implicitly()) for r in wanted)
-    builds = [WheelRequest(plans, wheel) for plans in planned for wheel in plans.wheels]
+    found = await concurrently(wheels_to_build(plans) for plans in planned)
+    builds = [request for requests in found for request in requests]
     wheels = await concurrently(build_wheel(r, **implicitly()) for r in builds)
     return GivenWheels(tuple(wheel.file for wheel in wheels), tuple(dict.fromkeys(paths)))

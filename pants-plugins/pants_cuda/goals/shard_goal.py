@@ -22,6 +22,7 @@ from pants_cuda.engine.subsystem import CudaShardSubsystem
 from pants_cuda.errors import CudaError
 from pants_cuda.facts.languages import CUDA
 from pants_cuda.goals.shares import deal, parse_shard
+from pants_cuda.matrix.project_rules import compiled_binaries
 from pants_cuda.matrix.rules import WheelPlansRequest, plan_wheels
 from pants_cuda.targets.wheel_fields import PyprojectField
 
@@ -75,11 +76,12 @@ def _weight(source: SourceRequest) -> int:
 async def _compiles_by_name(wheels: list[WheelPlansRequest]) -> dict[str, list[SourceRequest]]:
     """A source's compiles for one toolkit stay together, since they may have steps in common."""
     planned = await concurrently(plan_wheels(wheel, **implicitly()) for wheel in wheels)
+    every = [(plans, wheel) for plans in planned for wheel in plans.wheels]
+    found = await concurrently(compiled_binaries(plans, wheel) for plans, wheel in every)
     requests = [
         SourcesRequest(binary, compilation, plans.graph)
-        for plans in planned
-        for wheel in plans.wheels
-        for binary in wheel.plan.compiled
+        for (plans, _), binaries in zip(every, found)
+        for binary in binaries
         for compilation in binary.compilations
     ]
     prepared = await concurrently(prepare_sources(r, **implicitly()) for r in requests)

@@ -23,8 +23,10 @@ from pants_cuda.facts.languages import CUDA
 from pants_cuda.facts.platforms import PLATFORMS
 from pants_cuda.goals import sharing
 from pants_cuda.goals.ptx_tool import COMPARE_PTX, PtxJob
+from pants_cuda.matrix.project_rules import compiled_binaries
 from pants_cuda.matrix.rules import WheelPlansRequest, plan_wheels
 from pants_cuda.matrix.selection import wheel_targets
+from pants_cuda.model.nodes import DEVICE_CODE
 from pants_cuda.plan.archs import with_archs
 from pants_cuda.sandbox.layout import WORK
 from pants_cuda.targets import wheel_fields
@@ -112,7 +114,8 @@ async def report_sharing(request: SharingRequest) -> SharingReport:
     resolved = await resolve_toolchains(
         ToolchainsRequest(target[wheel_fields.ToolchainsField]), **implicitly()
     )
-    binaries = dict.fromkeys(binary for wheel in plans.wheels for binary in wheel.plan.binaries)
+    planned = await concurrently(compiled_binaries(plans, wheel) for wheel in plans.wheels)
+    binaries = dict.fromkeys(b for each in planned for b in each if b.kind != DEVICE_CODE)
     legs, requests = [], []
     for tag in target[wheel_fields.PlatformsField].value:
         choices = target[wheel_fields.ArchsField].value

@@ -10,6 +10,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from pants_cuda.graph.includes import Include, Scan, scan
+from pants_cuda.sandbox.layout import from_sandbox_root
 
 
 class Closure(NamedTuple):
@@ -20,7 +21,7 @@ class Closure(NamedTuple):
 def candidates(include: Include, includer: str, include_dirs: Sequence[str]) -> list[str]:
     """Where the compiler looks, in order, with any `..` still in place."""
     folders = (posixpath.dirname(includer), *include_dirs) if include.quoted else include_dirs
-    paths = (posixpath.join(folder, include.name) for folder in folders)
+    paths = (from_sandbox_root(posixpath.join(folder, include.name)) for folder in folders)
     return [path for path in paths if _in_repository(path)]
 
 

@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from typing import Any
 
 from pants.engine.addresses import Address
-from pants.engine.fs import EMPTY_DIGEST
 from pants.engine.target import (
     MultipleSourcesField,
     SingleSourceField,
@@ -76,7 +75,7 @@ async def check_folders(request: FoldersRequest) -> Fresh:
         named.update(dict.fromkeys(folders, field))
     generated = with_folders(request.generated)
     wanted = tuple(folder for folder in named if posixpath.normpath(folder) not in generated)
-    places = await find_places(PlacesRequest(wanted, EMPTY_DIGEST), **implicitly())
+    places = await find_places(PlacesRequest(wanted), **implicitly())
     for folder in wanted:
         place = places.found.get(folder)
         base = "the BUILD file" if named[folder] == "include_dirs" else "the repository's root"

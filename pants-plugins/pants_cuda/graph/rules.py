@@ -5,13 +5,13 @@ from __future__ import annotations
 import fnmatch
 import logging
 import posixpath
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from pants.core.target_types import FileSourceField, ResourceSourceField
 from pants.engine.addresses import Address
-from pants.engine.fs import EMPTY_DIGEST, CreateDigest, Digest, FileEntry
+from pants.engine.fs import CreateDigest, FileEntry
 from pants.engine.target import (
     Dependencies,
     DependenciesRequest,
@@ -36,7 +36,7 @@ from pants_cuda.engine.compat import (
     targets_at,
     transitive_targets,
 )
-from pants_cuda.engine.files import files_in
+from pants_cuda.engine.place_rules import Overlay
 from pants_cuda.errors import CudaError, blaming
 from pants_cuda.graph.inference_rules import EdgesRequest, find_edges
 from pants_cuda.graph.input_rules import (
@@ -50,11 +50,14 @@ from pants_cuda.graph.unused import check_meant_for_libraries, check_node
 from pants_cuda.model import nodes
 from pants_cuda.model.nodes import Conditional, Node, Settings
 from pants_cuda.targets import fields
+from pants_cuda.targets.locked import CudaLockedLibrary
 from pants_cuda.targets.native import NativeTarget
+from pants_cuda.targets.project import ProjectTarget
 from pants_cuda.targets.torch import TorchApiField
 
 logger = logging.getLogger(__name__)
 
+_NODES = (NativeTarget, ProjectTarget)
 _GENERATED_AS = (fields.CudaSourcesField, FileSourceField, ResourceSourceField)
 
 
@@ -133,23 +136,38 @@ async def _generated_by(generators: list[Target]) -> tuple[FileEntry, ...]:
     return tuple(entry for entry in entries if isinstance(entry, FileEntry))
 
 
+async def _describe_project(target: Target) -> Node:
+    below = await transitive_targets(TransitiveTargetsRequest([target.address]), **implicitly())
+    locked = (t for t in below.dependencies if isinstance(t, CudaLockedLibrary))
+    return Node(
+        str(target.address),
+        nodes.PROJECT,
+        dependencies=tuple(str(library.address) for library in locked),
+        settings=Settings(cuda_libs=target[fields.CudaLibsField].value or ()),
+        when=target[fields.WhenField].value,
+        torch_api=target[TorchApiField].value,
+    )
+
+
 @rule
 async def describe_node(request: NodeRequest) -> DescribedNode:
     target = request.target
+    if isinstance(target, ProjectTarget):
+        return DescribedNode(await _describe_project(target), ())
     if target.kind == nodes.LOCKED:
         return DescribedNode(await describe_locked(target), ())
     addresses = await resolve_dependencies(
         DependenciesRequest(target[fields.CudaDependenciesField]), **implicitly()
     )
     dependencies = await targets_at(addresses)
-    generated = await _generated_by([d for d in dependencies if not isinstance(d, NativeTarget)])
+    generated = await _generated_by([d for d in dependencies if not isinstance(d, _NODES)])
     paths = await resolve_source_paths(
         SourcesPathsRequest(target[fields.CudaSourcesField]), **implicitly()
     )
     edges = await find_edges(EdgesRequest(target.address), **implicitly())
     # A header under `#if USE_CUDA` must not link its library into a build without CUDA.
     unlinked = edges.sometimes - edges.explicit
-    linked = [d for d in dependencies if isinstance(d, NativeTarget) and d.address not in unlinked]
+    linked = [d for d in dependencies if isinstance(d, _NODES) and d.address not in unlinked]
     files = tuple(sorted({*paths.files, *(file.path for file in generated)}))
     package, name = _package_and_name(target)
     node = Node(
@@ -200,20 +218,17 @@ class Graph:
         return tuple({file.path: file for item in chosen for file in item.generated}.values())
 
 
-async def generated_for(graph: Graph, addresses: Iterable[str], more: Hashable | None) -> Digest:
-    """What these targets generate, and the files of the digest `more`."""
-    files = {file.path: file for file in graph.generated_by(addresses)}
-    if not files:
-        return more or EMPTY_DIGEST
-    files.update(await files_in(more or EMPTY_DIGEST))
-    return await create_digest(CreateDigest(files.values()))
+async def generated_for(graph: Graph, addresses: Iterable[str]) -> Overlay:
+    """What these targets generate."""
+    files = graph.generated_by(addresses)
+    return Overlay((await create_digest(CreateDigest(files)),)) if files else Overlay()
 
 
 @rule
 async def native_graph(request: GraphRequest) -> Graph:
     targets = await transitive_targets(TransitiveTargetsRequest([request.address]), **implicitly())
     await watch_inputs(TargetInputsRequest(request.address), **implicitly())
-    natives = [target for target in targets.closure if isinstance(target, NativeTarget)]
+    natives = [target for target in targets.closure if isinstance(target, _NODES)]
     described = await concurrently(describe_node(NodeRequest(t), **implicitly()) for t in natives)
     by_address = {item.node.address: item.node for item in described}
     for node in by_address.values():

@@ -38,7 +38,7 @@ async def link_device_code(
     (headers,) = compilers.headers
     mounts = {**compilers.with_nvcc, headers.mount: headers.digest}
     given = [c.settings.nvcc_flags for c in binary.compilations if c.rdc]
-    settings = Settings(nvcc_flags=flags.for_device_link((*given, binary.device_link_flags)))
+    settings = Settings(nvcc_flags=flags.for_device_link(given))
     if flags.wants_device_lto(settings.nvcc_flags):
         # nvlink looks for the optimiser only inside its own toolkit.
         optimiser = await add_prefix(AddPrefix(await fetch_part(toolchain.part("nvvm")), "nvvm"))

@@ -38,23 +38,9 @@ class LinkJob:
     libraries: tuple[str, ...]
     folders: tuple[str, ...]  # Where the binary finds its shared libraries once installed.
     debug: bool
-    archived: tuple[tuple[str, ...], ...] = ()  # Those of `objects` that form each static library.
 
     def program(self, name: str) -> str:
         return gcc_program(self.binary.platform.triple, name)
-
-    def archive_commands(self, suffix: str = "") -> Iterator[tuple[str, ...]]:
-        """`q` keeps members that have the same name, where `r` would replace one."""
-        for number, members in enumerate(self.archived):
-            paths = (path + suffix for path in members)
-            yield (self.program("ar"), "qcD", f"{WORK}/static{number}.a", *paths)
-
-    def object_arguments(self, suffix: str = "") -> Iterator[str]:
-        members = {path for paths in self.archived for path in paths}
-        yield from (path + suffix for path in self.objects if path not in members)
-        if self.archived:
-            archives = (f"{WORK}/static{number}.a" for number in range(len(self.archived)))
-            yield from ("-Wl,--start-group", *archives, "-Wl,--end-group")
 
     def asks_for(self, *options: str) -> bool:
         """Whether `link_flags` has one of these options of gcc's or of the linker's."""

@@ -6,6 +6,7 @@ import posixpath
 from collections.abc import Iterator
 
 from pants_cuda.facts.platforms import Platform
+from pants_cuda.facts.schemes import rpath
 from pants_cuda.link.job import LinkJob, version_script
 from pants_cuda.model.nodes import EXTENSION, PROGRAM
 from pants_cuda.sandbox.layout import GCC, WORK, gcc_program
@@ -31,8 +32,8 @@ __attribute__((visibility("hidden"))) double _ZNKSt13random_device13_M_getentrop
     return shared ? shared(device) : 0;
 }
 """
-_BRIDGES = {f"{WORK}/streams": _STREAMS, f"{WORK}/entropy": _ENTROPY}
-_RUNTIME_ARCHIVES = ("libstdc++.a", "libgcc.a", "libcudart_static.a", "libcudadevrt.a")
+BRIDGES = {"streams": _STREAMS, "entropy": _ENTROPY}
+RUNTIME_ARCHIVES = ("libstdc++.a", "libgcc.a", "libcudart_static.a", "libcudadevrt.a")
 
 
 def stub_command(platform: Platform, source: str, name: str) -> tuple[str, ...]:
@@ -40,17 +41,22 @@ def stub_command(platform: Platform, source: str, name: str) -> tuple[str, ...]:
     return (gcc_program(platform.triple, "gcc"), *flags, source, "-o", name)
 
 
+def bridge_commands(gcc: str, ar: str, folder: str) -> Iterator[tuple[str, ...]]:
+    """Make `bridges.a` of the `BRIDGES`, which lie in that folder as C files."""
+    stems = [f"{folder}/{stem}" for stem in BRIDGES]
+    yield from ((gcc, "-O2", "-fPIC", "-c", f"{stem}.c", "-o", f"{stem}.o") for stem in stems)
+    yield (ar, "rcD", f"{folder}/bridges.a", *(f"{stem}.o" for stem in stems))
+
+
 def link_steps(job: LinkJob) -> Steps:
     gcc, bridges = job.program("gcc"), f"{WORK}/bridges.a"
     return Steps(
         commands=(
-            *((gcc, "-O2", "-fPIC", "-c", f"{stem}.c", "-o", f"{stem}.o") for stem in _BRIDGES),
-            (job.program("ar"), "rcD", bridges, *(f"{stem}.o" for stem in _BRIDGES)),
-            *job.archive_commands(),
+            *bridge_commands(gcc, job.program("ar"), WORK),
             (gcc, *_link_arguments(job, bridges)),
         ),
         texts=(
-            *((f"{stem}.c", text) for stem, text in _BRIDGES.items()),
+            *((f"{WORK}/{stem}.c", text) for stem, text in BRIDGES.items()),
             (f"{WORK}/exports", version_script(job.binary)),
         ),
     )
@@ -68,17 +74,14 @@ def _link_arguments(job: LinkJob, bridges: str) -> Iterator[str]:
         # Python's own symbols come from the interpreter. `diagnosis` refuses any others.
         yield "-Wl,--warn-unresolved-symbols"
     yield "-Wl,-z,noexecstack,-z,relro,--build-id,--allow-shlib-undefined"
-    yield f"-Wl,--exclude-libs,{':'.join(_RUNTIME_ARCHIVES)}"
+    yield f"-Wl,--exclude-libs,{':'.join(RUNTIME_ARCHIVES)}"
     # Of several such options the linker obeys the last, and gcc puts the user's `-s` first.
     if not job.debug and not job.asks_for("-s"):
         yield "-Wl,--strip-debug"
     if job.folders:
         # An RPATH, unlike a RUNPATH, wins over LD_LIBRARY_PATH and serves what we load too.
-        paths = (posixpath.relpath(f"/{folder}", f"/{binary.folder}") for folder in job.folders)
-        origins = dict.fromkeys(paths)
-        rpath = ":".join("$ORIGIN" if path == "." else f"$ORIGIN/{path}" for path in origins)
-        yield f"-Wl,--disable-new-dtags,-rpath,{rpath}"
-    yield from job.object_arguments()
+        yield f"-Wl,--disable-new-dtags,-rpath,{rpath(binary.folder, job.folders)}"
+    yield from job.objects
     yield from binary.link_flags
     keeps = job.asks_for("--no-as-needed") and not job.asks_for("--as-needed")
     yield "-Wl,--start-group" if keeps else "-Wl,--as-needed,--start-group"

@@ -52,7 +52,6 @@ class ObjectsRequest:
 @dataclass(frozen=True)
 class BinaryObjects:
     files: tuple[FileEntry, ...]
-    archived: tuple[tuple[str, ...], ...]  # The paths of those in each static library.
     has_cccl: bool
 
 
@@ -73,7 +72,7 @@ def _generated_for(dependency: Dependency, graph: Graph) -> tuple[FileEntry, ...
     return graph.generated_by([dependency.name])
 
 
-async def _supplies(
+async def supplies_for(
     binary: Binary, dependencies: Iterable[Dependency], graph: Graph
 ) -> tuple[Supply, ...]:
     wanted = [
@@ -104,13 +103,12 @@ async def objects_of(request: ObjectsRequest) -> BinaryObjects:
     requests = [SourcesRequest(binary, c, request.graph) for c in binary.compilations]
     compiled = await concurrently(compile_sources(r, **implicitly()) for r in requests)
     objects: dict[str, FileEntry] = {}
-    archives: dict[str, list[str]] = {}
     relocatable, seen = [], set()
     anchors: set[str] = set()
     for index, (compilation, result) in enumerate(zip(binary.compilations, compiled)):
         for source in result.sources:
             unit = source.request.unit
-            if (key := (unit.source, source.object.file_digest, compilation.archive)) in seen:
+            if (key := (unit.source, source.object.file_digest)) in seen:
                 continue
             seen.add(key)
             if unit.language == CUDA:
@@ -119,19 +117,15 @@ async def objects_of(request: ObjectsRequest) -> BinaryObjects:
             path = f"{unit.source}.o" if unit.source[0] not in "-@." else f"_{unit.source}.o"
             path = f"{path[:-1]}{index}.o" if path in objects else path
             objects[path] = moved(source.object, path)
-            if compilation.archive:
-                archives.setdefault(compilation.archive, []).append(path)
             if compilation.rdc and unit.language == CUDA:
                 relocatable.append(objects[path])
     extra = []
     if relocatable:
         locked = (d for d in binary.dependencies if any(i.use == BY_NAME for i in d.link))
-        supplies = await _supplies(binary, (*prebuilt, *locked), request.graph)
+        supplies = await supplies_for(binary, (*prebuilt, *locked), request.graph)
         extra = await link_device_code(binary, relocatable, (f for s in supplies for f in s.link))
     has_cccl = any(source.has_cccl for result in compiled for source in result.sources)
-    return BinaryObjects(
-        (*objects.values(), *extra), tuple(map(tuple, archives.values())), has_cccl
-    )
+    return BinaryObjects((*objects.values(), *extra), has_cccl)
 
 
 @dataclass(frozen=True)
@@ -157,7 +151,7 @@ def _linked_targets(binary: Binary) -> list[str]:
 async def link_binary(request: LinkRequest) -> LinkedBinary:
     binary, platform = request.binary, request.binary.platform
     objects = await objects_of(ObjectsRequest(binary, request.graph), **implicitly())
-    supplies = await _supplies(binary, binary.dependencies, request.graph)
+    supplies = await supplies_for(binary, binary.dependencies, request.graph)
     libraries = [
         moved(file, f"{WORK}/libraries/{file.path}")
         for file in (*request.links, *(file for supply in supplies for file in supply.link))
@@ -167,7 +161,6 @@ async def link_binary(request: LinkRequest) -> LinkedBinary:
         binary,
         output=f"{WORK}/{binary.file}",
         objects=tuple(file.path for file in objects.files),
-        archived=objects.archived,
         libraries=tuple(file.path for file in libraries),
         folders=(
             *map(posixpath.dirname, binary.links),
@@ -177,7 +170,7 @@ async def link_binary(request: LinkRequest) -> LinkedBinary:
     )
     steps = windows.link_steps(job) if platform.windows else linux.link_steps(job)
     mounts = await gcc_mounts(binary.host, platform)
-    generated = await generated_for(request.graph, _linked_targets(binary), binary.generated)
+    generated = await generated_for(request.graph, _linked_targets(binary))
     wanted_files = PlacesRequest(files_named_in(binary.link_flags), generated)
     places = (await find_places(wanted_files, **implicitly())).found
     files: tuple[Input, ...] = (*objects.files, *libraries)
@@ -202,6 +195,7 @@ class NativesRequest:
     plan: Plan
     platform: Platform
     graph: Graph
+    given: tuple[LinkedBinary, ...] = ()  # What the plan's projects have linked.
 
 
 @dataclass(frozen=True)
@@ -218,7 +212,7 @@ async def build_natives(request: NativesRequest) -> Natives:
     await set_memory_budget(MemoryBudgetRequest(), **implicitly())
     # All compiles first, so that none waits for the link of a library below it.
     await concurrently(objects_of(ObjectsRequest(b, graph), **implicitly()) for b in plan.binaries)
-    linked: dict[str, LinkedBinary] = {}
+    linked = {made.binary.path: made for made in request.given}
     while waiting := [binary for binary in plan.binaries if binary.path not in linked]:
         requests = [
             LinkRequest(binary, graph, tuple(linked[path].file for path in binary.links))

@@ -11,7 +11,7 @@ from pants_cuda.model.nodes import PROGRAM
 from pants_cuda.sandbox.layout import WORK, gcc_program
 from pants_cuda.sandbox.steps import Steps
 
-_RUNTIME_ARCHIVES = (
+RUNTIME_ARCHIVES = (
     *("libstdc++.a", "libgcc.a", "libgcc_eh.a", "libwinpthread.a", "libpthread.a"),
     *("libmingw32.a", "libmingwex.a", "libmsvcrt.a", "libucrt.a"),
 )
@@ -57,7 +57,7 @@ def link_steps(job: LinkJob) -> Steps:
         commands = [(*objcopy, path, path + suffix) for path in job.objects]
     driver = job.program("g++" if job.binary.cxx else "gcc")
     return Steps(
-        (*commands, *job.archive_commands(suffix), (driver, *_link_arguments(job, suffix))),
+        (*commands, (driver, *_link_arguments(job, suffix))),
         ((f"{WORK}/exports", version_script(job.binary, _INLINE_RUNTIME)),),
     )
 
@@ -68,7 +68,7 @@ def _link_arguments(job: LinkJob, suffix: str) -> Iterator[str]:
     if job.binary.kind != PROGRAM:
         yield from ("-shared", "-Wl,--disable-auto-image-base,--image-base=0x180000000")
         yield from ("-Wl,--export-all-symbols", *job.export_arguments())
-        yield f"-Wl,--exclude-libs,{':'.join(_RUNTIME_ARCHIVES)}"
+        yield f"-Wl,--exclude-libs,{':'.join(RUNTIME_ARCHIVES)}"
     if not job.debug:
         yield "-s"
-    yield from (*job.object_arguments(suffix), *job.binary.link_flags, *job.libraries)
+    yield from (*(path + suffix for path in job.objects), *job.binary.link_flags, *job.libraries)

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
-from pants.engine.fs import FileEntry
 from pants.engine.target import Target
 
+from pants_cuda.backend.project import ProjectBuild
+from pants_cuda.errors import CudaError
 from pants_cuda.facts.platforms import Platform
-from pants_cuda.facts.pythons import Python
+from pants_cuda.facts.pythons import Python, allows
 from pants_cuda.graph.rules import Graph
 from pants_cuda.loader.torch_check import TorchNeed
 from pants_cuda.metadata.declared import Declared
@@ -17,8 +19,19 @@ from pants_cuda.metadata.rules import ProjectRequest
 from pants_cuda.model.binary import Binary, Plan
 from pants_cuda.model.torch import FULL, STABLE
 from pants_cuda.model.variant import Variant
-from pants_cuda.plan.tags import Tags
+from pants_cuda.plan.tags import Tags, serves
 from pants_cuda.targets import wheel_fields
+
+
+def check_installs(requires_python: Any, tags: Tags) -> None:
+    if tags.abi == "none":
+        return
+    pythons = (Python(tags.abi.endswith("t"), minor) for minor in range(50))
+    if not any(serves(tags, p) and allows(requires_python, p.minor) for p in pythons):
+        raise CudaError(
+            f"no Python could install the {tags.python}-{tags.abi} wheel, since the project's"
+            f" `requires-python` is {requires_python}. Change one of the two."
+        )
 
 
 def need_of(binaries: Sequence[Binary], variant: Variant) -> TorchNeed | None:
@@ -34,10 +47,9 @@ def need_of(binaries: Sequence[Binary], variant: Variant) -> TorchNeed | None:
 @dataclass(frozen=True)
 class WheelPlan:
     variant: Variant
-    tags: Tags
+    tags: Tags  # A project's own build may narrow them.
     plan: Plan
     local_version: str | None
-    files: tuple[FileEntry, ...] = ()  # What CMake projects install, at their paths in the wheel.
 
     @property
     def platform(self) -> Platform:
@@ -46,12 +58,15 @@ class WheelPlan:
 
 @dataclass(frozen=True)
 class WheelPlans:
-    """What a `cuda_wheel` would build. Only a CMake project makes this fetch or run anything."""
+    """What a `cuda_wheel` would build. No compiler is fetched or run to plan it."""
 
     target: Target
     graph: Graph
     wheels: tuple[WheelPlan, ...]
+    pyproject: str
     declared: Declared
+    projects: tuple[Target, ...] = ()
+    metadata_from: str | None = None  # The project whose backend writes the wheel's metadata.
 
     @property
     def pythons(self) -> tuple[Python, ...]:
@@ -59,8 +74,19 @@ class WheelPlans:
 
     def metadata_of(self, wheel: WheelPlan) -> ProjectRequest:
         return ProjectRequest(
-            self.target[wheel_fields.PyprojectField],
+            str(self.target.address),
+            self.pyproject,
             self.target[wheel_fields.VersionField].value,
             wheel.local_version,
-            need_of(wheel.plan.binaries, wheel.variant),
+            need_of(wheel.plan.with_projects, wheel.variant),
         )
+
+    def builds_of(self, wheel: WheelPlan) -> list[ProjectBuild]:
+        targets = {str(target.address): target for target in self.projects}
+        metadata = replace(self.metadata_of(wheel), local_version=None, torch=None)
+        return [
+            ProjectBuild(
+                targets[p.binary.address], p, metadata, p.binary.address == self.metadata_from
+            )
+            for p in wheel.plan.projects
+        ]

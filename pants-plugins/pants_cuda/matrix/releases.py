@@ -47,7 +47,12 @@ def across_releases(address: str, planned: Sequence[list[WheelPlan]]) -> tuple[W
             f"{address}, field `torch`: nothing in the wheel uses PyTorch. Set `torch_api` on the"
             " targets that do, or remove this field."
         )
-    if len({(w.local_version, w.tags, w.platform) for w in wheels}) < len(wheels):
+    if len(
+        {
+            (w.local_version, w.tags, w.platform, w.plan.projects and w.variant.python)
+            for w in wheels
+        }
+    ) < len(wheels):
         raise CudaError(
             f"{address}, field `local_version`: the wheels for several PyTorch releases would have"
             " one name. Put {torch} in it, or name one release in the field `torch`."

@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
+import posixpath
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
-from pants.engine.fs import FileEntry
 from pants.engine.target import Target, TransitiveTargetsRequest
 
-from pants_cuda.cmake.configure_rules import Distribution
-from pants_cuda.cmake.rules import CMakeProjectsRequest, plan_cmake_projects
+from pants_cuda.backend import cmake_pyproject
 from pants_cuda.engine.compat import (
     collect_rules,
-    concurrently,
     implicitly,
     rule,
     transitive_targets,
@@ -21,11 +21,11 @@ from pants_cuda.errors import CudaError, blaming
 from pants_cuda.facts.cpu_variants import VARIANTS
 from pants_cuda.facts.languages import language_of
 from pants_cuda.facts.platforms import PLATFORMS, Platform
+from pants_cuda.facts.schemes import programs_folder
 from pants_cuda.graph.rules import Graph, GraphRequest, native_graph
-from pants_cuda.matrix.plans import WheelPlan, WheelPlans
+from pants_cuda.matrix.plans import WheelPlan, WheelPlans, check_installs
 from pants_cuda.matrix.releases import across_releases
 from pants_cuda.metadata.declared import Declared, read_declared
-from pants_cuda.metadata.rules import ProjectRequest, read_project
 from pants_cuda.model.binary import Plan
 from pants_cuda.model.nodes import LIBRARY, PROGRAM
 from pants_cuda.model.toolchain import Toolchain
@@ -35,7 +35,7 @@ from pants_cuda.plan.archs import with_archs
 from pants_cuda.plan.tags import local_version, serves, tags_for
 from pants_cuda.plan.torch import api_of, plan_with_torch
 from pants_cuda.targets import wheel_fields
-from pants_cuda.targets.cmake import CudaCMakeProject
+from pants_cuda.targets.project import CudaProject, ProjectTarget
 from pants_cuda.targets.torch import TorchField
 from pants_cuda.toolchain.rules import ToolchainsRequest, resolve_toolchains
 from pants_cuda.toolchain.torch_rules import TorchesRequest, resolve_torches
@@ -44,17 +44,6 @@ from pants_cuda.toolchain.torch_rules import TorchesRequest, resolve_torches
 @dataclass(frozen=True)
 class WheelPlansRequest:
     target: Target
-
-
-def _check_installs(declared: Declared, tags: Tags) -> None:
-    if tags.abi == "none":
-        return
-    pythons = (Python(tags.abi.endswith("t"), minor) for minor in range(50))
-    if not any(serves(tags, p) and allows(declared.requires_python, p.minor) for p in pythons):
-        raise CudaError(
-            f"no Python could install the {tags.python}-{tags.abi} wheel, since the project's"
-            f" `requires-python` is {declared.requires_python}. Change one of the two."
-        )
 
 
 def _label(target: Target, variant: Variant, plan: Plan) -> str | None:
@@ -68,33 +57,7 @@ def _label(target: Target, variant: Variant, plan: Plan) -> str | None:
         )
 
 
-async def _with_cmake(
-    target: Target, variant: Variant, plan: Plan, declared: Declared
-) -> tuple[Plan, tuple[FileEntry, ...]]:
-    below = await transitive_targets(TransitiveTargetsRequest([target.address]), **implicitly())
-    projects = tuple(t for t in below.dependencies if isinstance(t, CudaCMakeProject))
-    if not projects:
-        return plan, ()
-    version = target[wheel_fields.VersionField].value
-    wanted = ProjectRequest(
-        target[wheel_fields.PyprojectField], version, _label(target, variant, plan)
-    )
-    project = await read_project(wanted, **implicitly())
-    distribution = Distribution(project.name, project.version, declared.programs_folder)
-    share = await plan_cmake_projects(
-        CMakeProjectsRequest(projects, variant, distribution), **implicitly()
-    )
-    ours = {binary.path: binary.address for binary in plan.binaries}
-    for binary in share.binaries:
-        if binary.path in ours:
-            raise CudaError(
-                f"{ours[binary.path]} and {binary.address} would both make {binary.path}. Rename"
-                " the first, or leave the second's out with `exclude`."
-            )
-    return replace(plan, binaries=(*plan.binaries, *share.binaries)), share.files
-
-
-async def _plan_platform(
+def _plan_platform(
     target: Target,
     graph: Graph,
     toolchains: tuple[Toolchain, ...],
@@ -112,14 +75,15 @@ async def _plan_platform(
         )
     pythons = declared.pythons(target[wheel_fields.PythonsField].value)
     nodes = [
-        replace(node, package=declared.programs_folder)
+        replace(node, package=programs_folder(declared.name or ""))
         if node.kind == PROGRAM and node.package is None
         else node
         for node in graph.nodes
     ]
     wheels: dict[Variant, WheelPlan] = {}
     for python in pythons:
-        if any(serves(wheel.tags, python) for wheel in wheels.values()):
+        # Which Pythons a project's wheel serves is known only once it is built.
+        if any(serves(w.tags, python) and not w.plan.projects for w in wheels.values()):
             continue
         variant = Variant(
             platform,
@@ -133,15 +97,17 @@ async def _plan_platform(
         )
         with blaming(target.address):
             plan = plan_with_torch(nodes, graph.roots, variant)
-        plan, files = await _with_cmake(target, variant, plan, declared)
-        plan = plan.with_external(target[wheel_fields.ExternalLibrariesField].value or ())
-        plan = plan.sharing_ptx() if target[wheel_fields.SharePtxField].value else plan
+        external = target[wheel_fields.ExternalLibrariesField].value or ()
+        share_ptx = target[wheel_fields.SharePtxField].value
+        plan = plan.changed(partial(replace, external=external, share_ptx=share_ptx))
         tags = tags_for([binary.extension for binary in plan.binaries if binary.extension], python)
         with blaming(target.address, "pythons"):
-            _check_installs(declared, tags)
+            check_installs(declared.requires_python, tags)
         # Pythons that need the same binaries share a wheel, which is known by the oldest of them.
-        variant = replace(variant, python=None if tags.abi == "none" else python)
-        wheels[variant] = WheelPlan(variant, tags, plan, _label(target, variant, plan), files)
+        variant = replace(
+            variant, python=None if tags.abi == "none" and not plan.projects else python
+        )
+        wheels[variant] = WheelPlan(variant, tags, plan, _label(target, variant, plan))
     return list(wheels.values())
 
 
@@ -157,6 +123,29 @@ def _check_libraries_are_linked(target: Target, graph: Graph) -> None:
             )
 
 
+def _pyproject_of(target: Target, projects: Sequence[Target]) -> str:
+    field, whole = (
+        target[wheel_fields.PyprojectField],
+        [t for t in projects if isinstance(t, CudaProject)],
+    )
+    if len(whole) > 1:
+        raise CudaError(
+            f"{target.address}, field `dependencies`: {whole[0].address} and {whole[1].address}"
+            " would each give the wheel its metadata. Write a cuda_wheel for each."
+        )
+    if whole and field.value == field.default:
+        return str(posixpath.join(whole[0].address.spec_path, field.value))
+    return str(posixpath.normpath(field.file_path))
+
+
+def _giver(projects: Sequence[Target], pyproject: str, declared: Declared) -> str | None:
+    """The project whose backend writes the wheel's metadata."""
+    whole = [target for target in projects if isinstance(target, CudaProject)]
+    if declared.backend == cmake_pyproject.BACKEND and len(projects) == 1:
+        whole += (t for t in projects if t.address.spec_path == posixpath.dirname(pyproject))
+    return next((str(target.address) for target in whole), None)
+
+
 @rule
 async def plan_wheels(request: WheelPlansRequest) -> WheelPlans:
     target = request.target
@@ -165,14 +154,21 @@ async def plan_wheels(request: WheelPlansRequest) -> WheelPlans:
     )
     graph = await native_graph(GraphRequest(target.address), **implicitly())
     _check_libraries_are_linked(target, graph)
-    declared = await read_declared(target[wheel_fields.PyprojectField])
+    below = await transitive_targets(TransitiveTargetsRequest([target.address]), **implicitly())
+    projects = tuple(t for t in below.dependencies if isinstance(t, ProjectTarget))
+    pyproject = _pyproject_of(target, projects)
+    declared = await read_declared(pyproject)
     torches = await resolve_torches(TorchesRequest(target[TorchField]), **implicitly())
-    planned = await concurrently(
+    planned = [
         _plan_platform(target, graph, resolved.toolchains, PLATFORMS[tag], declared, torch)
         for tag in target[wheel_fields.PlatformsField].value
         for torch in torches.releases or (None,)
+    ]
+    wheels, giver = (
+        across_releases(str(target.address), planned),
+        _giver(projects, pyproject, declared),
     )
-    return WheelPlans(target, graph, across_releases(str(target.address), planned), declared)
+    return WheelPlans(target, graph, wheels, pyproject, declared, projects, giver)
 
 
 def rules() -> Any:

@@ -20,6 +20,7 @@ from pants_cuda.engine.files import files_in
 from pants_cuda.errors import CudaError, blaming
 from pants_cuda.matrix.plans import WheelPlans
 from pants_cuda.metadata.rules import ProjectFiles
+from pants_cuda.model.binary import Binary
 from pants_cuda.targets import wheel_fields
 from pants_cuda.targets.native import NativeTarget
 from pants_cuda.targets.programs import ProgramPlatformField
@@ -33,8 +34,9 @@ async def _dependencies_of(target: Target) -> list[Target]:
 
 
 async def report_unused(
-    plans: WheelPlans, closure: Iterable[Target], project: ProjectFiles
+    plans: WheelPlans, closure: Iterable[Target], project: ProjectFiles, built: Iterable[Binary]
 ) -> None:
+    """`built` are the binaries that the projects of one wheel have given."""
     wheel, closure = plans.target, list(closure)
     # The readme and licences ship whatever target owns them.
     metadata = set(await files_in(project.digest))
@@ -57,7 +59,7 @@ async def report_unused(
             raise CudaError(_not_shipped(files))
         for target in named:
             _check_goes_in(target, wheel, project)
-    for field, text in (*_unused_fields(plans), *_unused_in_programs(wheel, named)):
+    for field, text in (*_unused_fields(plans, built), *_unused_in_programs(wheel, named)):
         logger.warning(f"{wheel.address}, field `{field}`: {text}")
 
 
@@ -97,9 +99,9 @@ def _unused_in_programs(wheel: Target, named: Iterable[Target]) -> Iterator[tupl
             yield "dependencies", f"{target.address} {text}"
 
 
-def _unused_fields(plans: WheelPlans) -> Iterator[tuple[str, str]]:
+def _unused_fields(plans: WheelPlans, built: Iterable[Binary]) -> Iterator[tuple[str, str]]:
     target = plans.target
-    binaries = [binary for wheel in plans.wheels for binary in wheel.plan.compiled]
+    binaries = [*built, *(binary for wheel in plans.wheels for binary in wheel.plan.compiled)]
     used = {dependency.name for binary in binaries for dependency in binary.dependencies}
     if unused := [n for n in target[wheel_fields.BundleLibsField].value or () if n not in used]:
         text = f"{', '.join(unused)} is in no target's `cuda_libs`, so it isn't shipped."
@@ -115,13 +117,14 @@ def _unused_fields(plans: WheelPlans) -> Iterator[tuple[str, str]]:
         and not any(b.toolchain for b in binaries)
     ):
         yield "toolchains", "nothing in the wheel uses CUDA. Check `sources` and `when`."
-    if target[wheel_fields.PythonsField].value and not any(b.extension for b in binaries):
+    follow = plans.metadata_from or any(binary.extension for binary in binaries)
+    if target[wheel_fields.PythonsField].value and not follow:
         yield (
             "pythons",
             "only extension modules follow it. Set `requires-python` to limit the wheel.",
         )
     if (target[OutputPathField].value or "").endswith(".whl"):
         yield "output_path", "this names a folder. Installers need a wheel to keep its own name."
-    applied = binaries or any(wheel.plan.prebuilt for wheel in plans.wheels)
+    applied = binaries or plans.projects or any(wheel.plan.prebuilt for wheel in plans.wheels)
     if plans.graph.roots and not applied:
         yield "dependencies", "no native library goes into the wheel. Check `when` and `package`."

@@ -11,6 +11,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
+from packaging.specifiers import SpecifierSet
 from packaging.utils import InvalidName, canonicalize_name
 from packaging.version import Version
 from pyproject_metadata import ConfigurationError, StandardMetadata
@@ -50,6 +51,27 @@ class Project:
     @property
     def entry_points(self) -> str:
         return _entry_points(self.core)
+
+    @property
+    def requires_python(self) -> SpecifierSet | None:
+        return self.core.requires_python
+
+    @property
+    def requirements(self) -> list[str]:
+        groups = (self.core.dependencies, *self.core.optional_dependencies.values())
+        return [str(requirement) for group in groups for requirement in group]
+
+    @property
+    def files(self) -> dict[str, bytes]:
+        """Its other files in the dist-info folder."""
+        return {f"licenses/{name}": text.encode() for name, text in self.licenses.items()}
+
+    @property
+    def scripts(self) -> list[str]:
+        return [*self.core.scripts, *self.core.gui_scripts]
+
+    def add_script(self, name: str, function: str) -> None:
+        self.core.scripts[name] = function
 
     def require(self, lines: Iterable[str]) -> None:
         for requirement in map(parsed_requirement, lines):

@@ -1,12 +1,7 @@
-"""What planning needs of `pyproject.toml`.
-
-It is read in Pants's own process, so that planning downloads nothing. Whatever is wrong with the
-file is left for the tool that validates it to explain.
-"""
+"""Reads `pyproject.toml` in Pants's own process, so that planning downloads nothing."""
 
 from __future__ import annotations
 
-import posixpath
 import re
 from contextlib import suppress
 from dataclasses import dataclass
@@ -21,33 +16,73 @@ from pants_cuda.engine.compat import (
     parse_toml,
     path_globs_to_digest,
 )
+from pants_cuda.engine.fresh_rules import ensure_fresh
 from pants_cuda.engine.globs import escape_glob
 from pants_cuda.facts.pythons import DEFAULT_PYTHONS, Python, allows, parse_python
-from pants_cuda.targets.wheel_fields import PyprojectField
+from pants_cuda.metadata.tables import table_at
 
 
 @dataclass(frozen=True)
 class Declared:
-    name: str = ""
-    requires_python: Any = None  # A `SpecifierSet`.
+    """What is wrong with the file is left for the tool or the backend that uses it to explain."""
+
+    text: str | None = None  # None if there is no file.
 
     @property
-    def programs_folder(self) -> str:
-        return f"_{re.sub(r'[^a-z0-9]+', '_', self.name.lower())}_programs"
+    def document(self) -> dict[str, Any]:
+        with suppress(RecursionError, ValueError):
+            return dict(parse_toml(self.text or ""))
+        return {}
+
+    @property
+    def fault(self) -> str | None:
+        try:
+            parse_toml(self.text or "")
+        except (RecursionError, ValueError) as error:
+            return str(error)
+        return None
+
+    def _static(self, key: str) -> str | None:
+        value = table_at(self.document, "project").get(key)
+        return None if value is None else str(value)
+
+    @property
+    def name(self) -> str | None:
+        return self._static("name")
+
+    @property
+    def version(self) -> str | None:
+        return self._static("version")
+
+    @property
+    def backend(self) -> str | None:
+        backend = table_at(self.document, "build-system").get("build-backend")
+        return backend and str(backend)
+
+    @property
+    def requires_python(self) -> Any:
+        return python_range(self._static("requires-python") or "")
 
     def pythons(self, listed: tuple[str, ...] | None) -> tuple[Python, ...]:
-        pythons = sorted(map(parse_python, listed or DEFAULT_PYTHONS))
-        allowed = [python for python in pythons if allows(self.requires_python, python.minor)]
+        pythons, required = (
+            sorted(map(parse_python, listed or DEFAULT_PYTHONS)),
+            self.requires_python,
+        )
+        allowed = [python for python in pythons if allows(required, python.minor)]
         return tuple(pythons if listed or not allowed else allowed)
 
 
-async def read_declared(field: PyprojectField) -> Declared:
-    path = posixpath.normpath(field.file_path)
-    globs = [] if path.startswith(("/", "../")) else [escape_glob(path)]
-    for file in await get_digest_contents(await path_globs_to_digest(PathGlobs(globs))):
-        with suppress(AttributeError, LookupError, RecursionError, TypeError, ValueError):
-            text, _ = webencodings.decode(file.content, "utf-8")
-            project = parse_toml(re.sub(r"\r\n?", "\n", text))["project"]
-            python = parse_requirement(f"python{project.get('requires-python', '')}")
-            return Declared(str(project["name"]), python.specifier)
+def python_range(text: str) -> Any:
+    """A `SpecifierSet`, or None if the text is none."""
+    with suppress(ValueError):
+        return parse_requirement(f"python{text}").specifier
+    return None
+
+
+async def read_declared(path: str) -> Declared:
+    paths = [] if path.startswith(("/", "../")) else [path]
+    await ensure_fresh(paths)
+    digest = await path_globs_to_digest(PathGlobs(map(escape_glob, paths)))
+    for file in await get_digest_contents(digest):
+        return Declared(re.sub(r"\r\n?", "\n", webencodings.decode(file.content, "utf-8")[0]))
     return Declared()

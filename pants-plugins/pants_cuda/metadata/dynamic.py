@@ -13,7 +13,8 @@ from typing import Any
 
 from pants_cuda.errors import CudaError
 from pants_cuda.metadata.job import ProjectJob
-from pants_cuda.metadata.pyproject import README_TYPES, beside, read_text, table_at
+from pants_cuda.metadata.pyproject import README_TYPES, beside, read_text
+from pants_cuda.metadata.tables import table_at
 
 # What hatchling and scikit-build-core look for, unless they are given a pattern.
 _ASSIGNMENT = r"""(?i)^(?:__version__|version) *(?:: *str *)?= *(['"])v?(?P<value>.+?)\1"""

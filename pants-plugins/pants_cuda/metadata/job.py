@@ -23,3 +23,4 @@ class ProjectJob:
     requires: tuple[str, ...] = ()
     found: FoundVersion | None = None
     torch: TorchNeed | None = None
+    built: str | None = None  # The dist-info folder of the project's own backend, if that ran.

@@ -12,7 +12,7 @@ from contextlib import redirect_stdout
 from typing import Any
 
 from pants_cuda.errors import CudaError
-from pants_cuda.metadata.pyproject import table_at
+from pants_cuda.metadata.tables import table_at
 
 _NAMING = ("packages", "py-modules", "package-data", "data-files", "script-files")
 _MODIFYING = ("package-dir", "exclude-package-data", "include-package-data")

@@ -45,12 +45,11 @@ class Named:
 
 
 def name_project(job: ProjectJob) -> Named:
-    from pants_cuda.metadata.core import load_project
+    from pants_cuda.metadata.load import load_metadata
 
-    project = load_project(job)
+    project = load_metadata(job)
     project.metadata()
-    groups = (project.core.dependencies, *project.core.optional_dependencies.values())
-    return Named(project.name, project.version, tuple(str(r) for group in groups for r in group))
+    return Named(project.name, project.version, tuple(project.requirements))
 
 
 def check_license(expression: str) -> None:

@@ -9,6 +9,7 @@ import tomli
 import webencodings
 
 from pants_cuda.errors import CudaError
+from pants_cuda.metadata.tables import table_at
 
 MAX_TEXT = 16 << 20
 README_TYPES = {".md": "text/markdown", ".rst": "text/x-rst", ".txt": "text/plain"}
@@ -31,21 +32,14 @@ def read_text(path: str, *, strict: bool = True) -> str:
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
-def read_document(path: str) -> dict[str, Any]:
+def read_document(path: str, *, with_project: bool = True) -> dict[str, Any]:
     try:
         document = tomli.loads(read_text(path))
     except (ValueError, RecursionError) as error:
         raise CudaError(f"{path} isn't valid TOML: {error}.") from None
-    if not isinstance(document.get("project"), dict):
+    if with_project and not isinstance(document.get("project"), dict):
         raise CudaError(f"{path} has no [project] table. Add one, with `name` and `version`.")
     return document
-
-
-def table_at(document: object, *keys: str) -> dict[str, Any]:
-    """Empty if there is no table there."""
-    for key in keys:
-        document = document.get(key) if isinstance(document, dict) else None
-    return document if isinstance(document, dict) else {}
 
 
 def file_of(project: dict[str, Any], key: str) -> str | None:

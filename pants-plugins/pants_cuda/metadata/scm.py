@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from typing import Any
 
-from pants_cuda.metadata.pyproject import table_at
+from pants_cuda.metadata.tables import table_at
 
 
 def hatch_hook(document: dict[str, Any]) -> dict[str, Any]:

@@ -27,7 +27,9 @@ class VersionJob:
     project: ProjectJob
 
 
-def _configuration(pyproject: str, name: str, settings: dict[str, Any], given: str | None) -> Any:
+def _configuration(
+    pyproject: str, name: str | None, settings: dict[str, Any], given: str | None
+) -> Any:
     from vcs_versioning import PyProjectData, VcsEnvironment
 
     variables = dict(os.environ)
@@ -93,7 +95,7 @@ def _find(job: ProjectJob, document: dict[str, Any]) -> FoundVersion:
     version = job.version or project.get("version") or dynamic.found("version")
     settings, hook, wanted = scm.settings_in(document), scm.hatch_hook(document), []
     if settings is not None:
-        config = _configuration(job.pyproject, project["name"], settings, version)
+        config = _configuration(job.pyproject, project.get("name"), settings, version)
         state = _state_of_checkout(config)
         version = version or state.format()
         wanted.append((config.write_to, config.write_to_template, state))
@@ -111,7 +113,9 @@ def find_version(job: VersionJob) -> FoundVersion:
     os.chdir(job.root)
     from pants_cuda.metadata.pyproject import read_document
 
-    document = read_document(job.project.pyproject)
+    document = read_document(job.project.pyproject, with_project=False)
+    # A setup.py may hold all of it.
+    document.setdefault("project", {})
     with blaming(job.project.pyproject), warnings.catch_warnings():
         warnings.simplefilter("ignore")
         try:

@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 import posixpath
-from collections.abc import Hashable
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from pants_cuda.facts.archs import Archs
 from pants_cuda.facts.platforms import LINUX_X86_64, Platform
 from pants_cuda.facts.pythons import Python
 from pants_cuda.model.dependency import Dependency, Headers
-from pants_cuda.model.nodes import Settings
+from pants_cuda.model.nodes import Node, Settings
 from pants_cuda.model.toolchain import HostCompiler, Toolchain
+from pants_cuda.model.variant import Variant
 
 
 class Source(NamedTuple):
@@ -31,10 +32,8 @@ class Compilation:
     rdc: bool
     visible: tuple[str, ...]  # The targets whose files these sources may include.
     headers: tuple[Headers, ...] = ()
-    # A digest of files that no target holds. They lie over those of the repository.
-    generated: Hashable | None = None
-    # The objects of one name form a static library, whose members are linked only if needed.
-    archive: str | None = None
+    # For a project's own build, the `Overlay` that its sources see in place of the checkout.
+    tree: Hashable | None = None
 
 
 @dataclass(frozen=True)
@@ -64,11 +63,10 @@ class Binary:
     exports: tuple[str, ...] | None
     cxx: bool  # Whether it may need the C++ runtime.
     extension: Extension | None
-    generated: Hashable | None = None  # As for a compilation, for the files that `link_flags` name.
     torch_api: str | None = None
     torch_label: str | None = None
     share_ptx: bool = False
-    device_link_flags: tuple[str, ...] = ()  # For nvcc, beside those that come with the sources.
+    projects: tuple[str, ...] = ()  # The targets of projects whose libraries it may link.
     external: tuple[str, ...] = ()  # Globs of the libraries that users' machines supply.
 
     @property
@@ -80,8 +78,7 @@ class Binary:
         return posixpath.basename(self.path)
 
     def archs(self, *, rdc: bool) -> Archs:
-        """Those that it is sure to hold. The linker may leave out all of a static library."""
-        chosen = [c.archs for c in self.compilations if c.rdc == rdc and (rdc or not c.archive)]
+        chosen = [c.archs for c in self.compilations if c.rdc == rdc]
         return Archs(
             tuple(code for archs in chosen for code in archs.cubins),
             tuple(arch for archs in chosen for arch in archs.ptx),
@@ -102,6 +99,15 @@ class DeviceCode(NamedTuple):
     format: str
 
 
+class PlannedProject(NamedTuple):
+    """One run of a project's own build. `binary` is the pattern of those that will come of it."""
+
+    binary: Binary
+    variant: Variant  # With one toolchain at most.
+    cuda_libs: tuple[str, ...]
+    locked: tuple[Node, ...]
+
+
 @dataclass(frozen=True)
 class Plan:
     """All that one variant needs."""
@@ -109,18 +115,20 @@ class Plan:
     binaries: tuple[Binary, ...]  # Each after those that it links.
     prebuilt: tuple[Dependency, ...]  # Those that ship whether or not a binary links them.
     device_code: tuple[DeviceCode, ...] = ()
+    projects: tuple[PlannedProject, ...] = ()
+
+    @property
+    def with_projects(self) -> tuple[Binary, ...]:
+        return (*self.binaries, *(project.binary for project in self.projects))
 
     @property
     def compiled(self) -> tuple[Binary, ...]:
         return (*self.binaries, *(code.binary for code in self.device_code))
 
-    def with_external(self, globs: tuple[str, ...]) -> Plan:
-        return replace(self, binaries=tuple(replace(b, external=globs) for b in self.binaries))
-
-    def sharing_ptx(self) -> Plan:
-        binaries = tuple(replace(binary, share_ptx=True) for binary in self.binaries)
-        code = (c._replace(binary=replace(c.binary, share_ptx=True)) for c in self.device_code)
-        return Plan(binaries, self.prebuilt, tuple(code))
+    def changed(self, change: Callable[[Binary], Binary]) -> Plan:
+        code = tuple(c._replace(binary=change(c.binary)) for c in self.device_code)
+        projects = tuple(p._replace(binary=change(p.binary)) for p in self.projects)
+        return Plan(tuple(map(change, self.binaries)), self.prebuilt, code, projects)
 
 
 def folder_of(package: str | None) -> str:

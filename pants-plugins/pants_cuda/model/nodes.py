@@ -8,7 +8,7 @@ from pants_cuda.facts.lock import Lock
 
 LIBRARY, PREBUILT, LOCKED = "library", "prebuilt", "locked"
 SIDECAR, EXTENSION, PROGRAM = "sidecar", "extension", "program"
-DEVICE_CODE = "device code"
+DEVICE_CODE, PROJECT = "device code", "project"
 FATBIN, CUBIN, PTX = "fatbin", "cubin", "ptx"
 
 

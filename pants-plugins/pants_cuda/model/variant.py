@@ -28,3 +28,4 @@ class Variant:
     python: Python | None = None  # None if nothing is built for a Python.
     oldest_python: Python | None = None  # What abi3 modules and build requirements target.
     torch: Torch | None = None
+    torch_runtime: bool = False  # Whether it runs on the CUDA libraries that PyTorch installs.

@@ -215,5 +215,6 @@ def _not_shipped(
         dependency,
         folders=lib.wheel_folders(major, platform),
         from_wheels=names,
-        requires=(Requirement(project, release, lib.abi_for(major)),),
+        # PyTorch requires exact releases of all those wheels, and ours could only disagree.
+        requires=(Requirement(project, release, lib.abi_for(major)),) * (not variant.torch_runtime),
     )

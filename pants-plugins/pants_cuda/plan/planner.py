@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from pants_cuda.errors import CudaError, blaming
-from pants_cuda.facts import conditions, flags, toolkits
+from pants_cuda.facts import flags, toolkits
 from pants_cuda.facts.archs import Archs, parse_only_archs
 from pants_cuda.facts.cpu_variants import VARIANTS
 from pants_cuda.facts.languages import CUDA, CXX, language_by_flags
@@ -18,6 +18,7 @@ from pants_cuda.model.binary import (
     DeviceCode,
     Extension,
     Plan,
+    PlannedProject,
     Source,
     folder_of,
 )
@@ -30,6 +31,7 @@ from pants_cuda.model.nodes import (
     LOCKED,
     PREBUILT,
     PROGRAM,
+    PROJECT,
     SIDECAR,
     Node,
     Settings,
@@ -39,6 +41,7 @@ from pants_cuda.model.variant import Variant
 from pants_cuda.plan import dependencies, pasted_flags
 from pants_cuda.plan.host_compiler import choose_host_compiler
 from pants_cuda.plan.locked_dependency import locked_dependency
+from pants_cuda.plan.when import holds
 from pants_cuda.plan.windows import check_for_windows
 
 
@@ -53,7 +56,7 @@ class _Choice:
 
 def plan_variant(nodes: Iterable[Node], roots: Iterable[str], variant: Variant) -> Plan:
     planner = _Planner({node.address: node for node in nodes}, variant)
-    prebuilt, device_code = [], {}
+    prebuilt, device_code, projects = [], {}, []
     for choice in planner.choices:
         for node in planner.reach(roots, choice, through_binaries=True):
             if node.torch_api and variant.torch is None:
@@ -70,11 +73,15 @@ def plan_variant(nodes: Iterable[Node], roots: Iterable[str], variant: Variant) 
                         ' toolchains. Choose one with a condition such as when="cuda==13".'
                     )
                 device_code[node.address] = planner.device_code(node, choice)
+            elif node.kind == PROJECT:
+                projects.append(planner.project(node, choice))
             elif node.kind not in (LIBRARY, LOCKED):
                 for cpu in planner.cpus(node):
                     planner.binary(node, replace(choice, cpu=cpu))
     shipped = dict.fromkeys(dependency for dependency in prebuilt if dependency.ship)
-    return Plan(tuple(planner.binaries.values()), tuple(shipped), tuple(device_code.values()))
+    binaries = tuple(planner.binaries.values())
+    # What has no use for CUDA is taken from the first, which is the newest toolchain's.
+    return Plan(binaries, tuple(shipped), tuple(device_code.values()), tuple(reversed(projects)))
 
 
 class _Planner:
@@ -87,17 +94,7 @@ class _Planner:
         self._planned: dict[tuple[str, _Choice], Binary] = {}
 
     def holds(self, condition: str | None, choice: _Choice) -> bool:
-        platform = self.variant.platform
-        context = conditions.Context(
-            cuda=choice.toolchain.toolkit.version if choice.toolchain else None,
-            platform=platform.tag,
-            os=platform.os,
-            machine=platform.machine,
-            sms=(*choice.archs.sms, *choice.archs.ptx),
-            cpu=choice.cpu or "baseline",
-            torch=self.variant.torch.series if self.variant.torch else None,
-        )
-        return condition is None or conditions.holds(condition, context)
+        return holds(condition, self.variant, choice.toolchain, choice.archs, choice.cpu)
 
     def reach(self, roots: Iterable[str], choice: _Choice, *, through_binaries: bool) -> list[Node]:
         """The targets that apply, nearest first."""
@@ -187,6 +184,34 @@ class _Planner:
             )
         return DeviceCode(binary, node.format)
 
+    def project(self, node: Node, choice: _Choice) -> PlannedProject:
+        variant, toolchains = self.variant, [choice.toolchain] if choice.toolchain else []
+        binary = Binary(
+            address=node.address,
+            kind=PROJECT,
+            path="",
+            package=None,
+            load_name=None,
+            platform=variant.platform,
+            toolchain=choice.toolchain,
+            host=choose_host_compiler(toolchains, variant.platform.tag),
+            cpu=variant.cpu,
+            runtime=variant.runtime,
+            compilations=(),
+            links=(),
+            dependencies=(),
+            link_flags=(),
+            exports=None,
+            cxx=False,
+            extension=None,
+            torch_api=node.torch_api,
+        )
+        if variant.platform.windows:
+            check_for_windows(binary)
+        below = self.reach(node.dependencies, choice, through_binaries=False)
+        narrowed = replace(variant, toolchains=tuple((t, choice.archs) for t in toolchains))
+        return PlannedProject(binary, narrowed, node.settings.cuda_libs, tuple(below))
+
     def _plan_binary(self, node: Node, choice: _Choice) -> Binary:
         variant = self.variant
         if not self.uses_cuda(node):
@@ -241,6 +266,7 @@ class _Planner:
             cxx=bool(extension or languages & {CUDA, CXX})
             or any(library.link for library in (*prebuilt, *self._locked(below))),
             extension=extension,
+            projects=tuple(member.address for member in below if member.kind == PROJECT),
         )
 
     def _locked(self, nodes: Iterable[Node]) -> list[Dependency]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from pants_cuda.errors import CudaError
@@ -22,6 +22,15 @@ def tags_for(extensions: Sequence[Extension], python: Python) -> Tags:
     if all(extension.abi3 for extension in extensions):
         return Tags(f"cp3{max(extension.python.minor for extension in extensions)}", "abi3")
     return Tags(f"cp3{python.minor}", f"cp{python.digits}")
+
+
+def narrowest(choices: Iterable[Tags]) -> Tags:
+    """The tags of a wheel whose parts, all built for one Python, have these."""
+
+    def rank(tags: Tags) -> tuple[int, int]:
+        return {"none": 0, "abi3": 1}.get(tags.abi, 2), int(tags.python[len("cp3") :] or 0)
+
+    return max(choices, key=rank)
 
 
 def serves(tags: Tags, python: Python) -> bool:

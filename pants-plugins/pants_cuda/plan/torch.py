@@ -32,7 +32,7 @@ _NO_HALF = (
 
 
 def api_of(plan: Plan) -> str | None:
-    return strongest(binary.torch_api for binary in plan.binaries)
+    return strongest(binary.torch_api for binary in plan.with_projects)
 
 
 def plan_with_torch(nodes: Sequence[Node], roots: Iterable[str], variant: Variant) -> Plan:
@@ -45,16 +45,10 @@ def plan_with_torch(nodes: Sequence[Node], roots: Iterable[str], variant: Varian
     if api_of(first) != FULL or not locked_build(torch, variant.platform).cuda:
         return first
     # Errors and the current device live in the runtime, so the whole wheel must share PyTorch's.
-    check_runtime(plan.binaries, variant, torch)
-    if variant.runtime == "bundle":
-        plan = plan_variant(nodes, roots, replace(variant, runtime="pip"))
-    binaries = tuple(map(without_nvidia_pins, plan.binaries))
-    return _add_torch(replace(plan, binaries=binaries), by_address, torch)
-
-
-def without_nvidia_pins(binary: Binary) -> Binary:
-    """PyTorch requires exact releases of all those wheels, and ours could only disagree."""
-    return replace(binary, dependencies=tuple(replace(d, requires=()) for d in binary.dependencies))
+    check_runtime(plan.with_projects, variant, torch)
+    runtime = "pip" if variant.runtime == "bundle" else variant.runtime
+    plan = plan_variant(nodes, roots, replace(variant, runtime=runtime, torch_runtime=True))
+    return _add_torch(plan, by_address, torch)
 
 
 def _add_torch(plan: Plan, nodes: Mapping[str, Node], torch: Torch) -> Plan:
@@ -71,6 +65,10 @@ def _add_torch(plan: Plan, nodes: Mapping[str, Node], torch: Torch) -> Plan:
         if api == FULL:
             check_build_requirements(node)
         done[binary.path] = _with_torch(binary, api, apis, torch) if api else binary
+    for project in plan.projects:
+        if project.binary.torch_api:
+            # Whether it uses CUDA is known once it is built.
+            check_binary(replace(project.binary, toolchain=None), project.binary.torch_api, torch)
     return replace(plan, binaries=tuple(done.values()))
 
 
@@ -88,10 +86,10 @@ def _with_torch(binary: Binary, api: str, apis: Sequence[str | None], torch: Tor
         for compilation, own in zip(binary.compilations, apis)
         for part in (_compilations(compilation, own, binary, torch) if own else [compilation])
     )
-    return linking_torch(replace(binary, compilations=tuple(compilations)), api, torch)
+    return _linking_torch(replace(binary, compilations=tuple(compilations)), api, torch)
 
 
-def linking_torch(binary: Binary, api: str, torch: Torch) -> Binary:
+def _linking_torch(binary: Binary, api: str, torch: Torch) -> Binary:
     return replace(
         binary,
         dependencies=torch_dependency.among_dependencies(binary, api, torch),

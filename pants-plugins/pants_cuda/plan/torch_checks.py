@@ -83,7 +83,7 @@ def check_runtime(binaries: Iterable[Binary], variant: Variant, torch: Torch) ->
 
 
 def minor_mismatches(plan: Plan, torch: Torch) -> Iterator[str]:
-    for binary in plan.binaries:
+    for binary in plan.with_projects:
         if binary.torch_api == FULL and binary.toolchain:
             build = locked_build(torch, binary.platform)
             if binary.toolchain.toolkit.version != build.cuda_version:

@@ -12,9 +12,8 @@ from pants_cuda.model.dependency import Dependency, Headers, LinkInput
 from pants_cuda.model.toolchain import PartOf
 from pants_cuda.model.torch import FULL, GLUE, STABLE, SYMBOLS, Torch
 from pants_cuda.plan.torch_checks import locked_build
-from pants_cuda.sandbox.layout import MOUNTS
+from pants_cuda.sandbox.layout import MOUNTS, TORCH_MOUNT
 
-TORCH_MOUNT = f"{MOUNTS}/torch"
 # ATen's headers and their users count on these, as they are in every installed toolkit.
 _CUDA_HEADERS = ("cublas", "curand", "cusolver", "cusparse")
 

@@ -121,6 +121,11 @@ async def build_program(request: ProgramRequest) -> Program:
         plan = plan_variant(
             (_placed(n, address, path) for n in graph.nodes), [str(address)], variant
         )
+    for project in plan.projects:
+        raise CudaError(
+            f"{address}, field `dependencies`: only a cuda_wheel builds {project.binary.address}."
+            " Remove it, or put the program in a wheel."
+        )
     for code in plan.device_code:
         raise CudaError(
             f"{address}, field `dependencies`: only a cuda_wheel ships the files of"

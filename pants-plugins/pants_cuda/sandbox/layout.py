@@ -8,12 +8,26 @@ PYTHON = f"{MOUNTS}/python"
 PYTHON_PACKAGES = f"{MOUNTS}/python-packages"
 TOOL = f"{MOUNTS}/tool"
 LOCKED_MOUNTS = f"{MOUNTS}/locked-"  # How the mount of each `cuda_locked_library` starts.
+TORCH_MOUNT = f"{MOUNTS}/torch"
 LAUNCHER = f"{MOUNTS}/launcher"
 
 WORK = ".cuda-work"
 REQUEST = f"{WORK}/request.json"
 GATE = ".cuda-gate"
 DOWNLOADS = ".cuda-downloads"
+
+# A project's own build sees a compile's sandbox at this path, with the repository's files one
+# folder further down, so that its globs find none of ours.
+BUILD_TOP = "/pants-cuda"
+BUILD_REPOSITORY = f"{BUILD_TOP}/repository"
+
+
+def from_sandbox_root(path: str) -> str:
+    """How a compile reaches a path of a project's own build. Any other path stays as it is."""
+    for top in (BUILD_REPOSITORY, BUILD_TOP):
+        if f"{path}/".startswith(f"{top}/"):
+            return path[len(top) :].lstrip("/") or "."
+    return path
 
 
 def gcc_program(triple: str, name: str) -> str:

@@ -47,6 +47,12 @@ static int is_ours(const char *path) {
     return starts(path, MOUNTS "/") || starts(path, WORK "/");
 }
 
+/* A project's own build writes its absolute paths into macros and generated headers. */
+static const char *from_root(const char *path) {
+    if (starts(path, REPOSITORY "/")) return path + sizeof REPOSITORY;
+    return starts(path, TOP "/") ? path + sizeof TOP : path;
+}
+
 static void missed(char kind, const char *path) {
     if (errno != ENOENT && errno != ENOTDIR) return;
     if (starts(path, LAUNCHER "/")) {
@@ -86,6 +92,7 @@ int open(const char *path, int flags, ...) {
     va_start(more, flags);
     int mode = va_arg(more, int), reads = (flags & O_ACCMODE) == O_RDONLY;
     va_end(more);
+    path = from_root(path);
     int file = reads && is_outside(path) ? -1 : syscall(SYS_openat, AT_FDCWD, path, flags, mode);
     if (file < 0 && reads && (compiler || assembler || linker || *path != '/')) missed('o', path);
     if (file >= 0) found(path);
@@ -95,19 +102,20 @@ int open(const char *path, int flags, ...) {
 FILE *fopen(const char *path, const char *mode) {
     static FILE *(*next)(const char *, const char *);
     if (!next) next = dlsym(RTLD_NEXT, "fopen");
+    path = from_root(path);
     FILE *file = *mode == 'r' && is_outside(path) ? NULL : next(path, mode);
     if (!file && *mode == 'r' && (compiler || assembler || linker || *path != '/')) missed('o', path);
     return file;
 }
 
 int access(const char *path, int mode) {
-    int result = syscall(SYS_access, path, mode);
+    int result = syscall(SYS_access, path = from_root(path), mode);
     if (result) missed('s', path);
     return result;
 }
 
 int stat(const char *path, struct stat *status) {
-    int result = syscall(SYS_stat, path, status);
+    int result = syscall(SYS_stat, path = from_root(path), status);
     if (result) missed('s', path);
     else status->st_mtim = (struct timespec){EPOCH, 0};
     return result;

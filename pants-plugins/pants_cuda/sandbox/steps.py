@@ -5,7 +5,16 @@ from __future__ import annotations
 import posixpath
 from typing import NamedTuple
 
-from pants_cuda.sandbox.layout import GATE, GCC, LAUNCHER, MOUNTS, NVCC, WORK
+from pants_cuda.sandbox.layout import (
+    BUILD_REPOSITORY,
+    BUILD_TOP,
+    GATE,
+    GCC,
+    LAUNCHER,
+    MOUNTS,
+    NVCC,
+    WORK,
+)
 from pants_cuda.sandbox.lookups import TWINS, without_reports
 
 _EPOCH = "315532800"
@@ -21,13 +30,15 @@ ENVIRONMENT = {
     "MALLOC_CONF": "dirty_decay_ms:-1",
 }
 _NAMES = {"MOUNTS": MOUNTS, "GCC": GCC, "NVCC": NVCC, "LAUNCHER": LAUNCHER, "WORK": WORK}
+_MORE_NAMES = {"GATE": GATE, "TWINS": TWINS, "TOP": BUILD_TOP, "REPOSITORY": BUILD_REPOSITORY}
 # For compiling `launcher.c` and `lookups.c`. REPORTS is a file descriptor that no compiler uses.
 C_MACROS = (
-    *(f'-D{name}="{path}"' for name, path in {**_NAMES, "GATE": GATE, "TWINS": TWINS}.items()),
+    *(f'-D{name}="{path}"' for name, path in {**_NAMES, **_MORE_NAMES}.items()),
     *(f"-DEPOCH={_EPOCH}", "-DREPORTS=199"),
 )
+OUT_OF_MEMORY = "ran out of memory, or was killed as if it had"
 _KILLED = (-9, 128 + 9)
-_OUT_OF_MEMORY = (
+_SIGNS_OF_NO_MEMORY = (
     "Killed signal terminated program",
     "died due to signal 9",
     "\nKilled",
@@ -61,9 +72,9 @@ def explain_failure(status: int, stdout: bytes, stderr: bytes) -> str:
     """The launcher's stdout is what the commands printed. Its stderr names the one that failed."""
     output = stdout.decode(errors="replace")
     program = posixpath.basename(without_reports(stderr).strip())
-    if status in _KILLED or any(sign in f"\n{output}" for sign in _OUT_OF_MEMORY):
+    if status in _KILLED or any(sign in f"\n{output}" for sign in _SIGNS_OF_NO_MEMORY):
         return (
-            f"{output}{program} ran out of memory, or was killed as if it had. Run fewer compilers"
+            f"{output}{program} {OUT_OF_MEMORY}. Run fewer compilers"
             " at once: raise `[cuda].compile_memory` or lower `[cuda].memory_budget`."
         )
     return output.rstrip() or f"{program} ended with status {status} and no message."

@@ -250,8 +250,8 @@ class ConditionalField(Checked, Field):
             for condition, settings in value.items()
         )
 
-    @staticmethod
-    def _setting(key: str, value: object, address: Address) -> tuple[str, tuple[str, ...]]:
+    @classmethod
+    def _setting(cls, key: str, value: object, address: Address) -> tuple[str, tuple[str, ...]]:
         known = {field.alias: field for field in SETTINGS_FIELDS}
         if key != "sources" and key not in known:
             raise CudaError(f"{key!r} can't be conditional. Use sources, {', '.join(known)}.")

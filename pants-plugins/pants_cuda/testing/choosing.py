@@ -13,39 +13,46 @@ from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
 
 from pants_cuda.errors import CudaError
+from pants_cuda.facts.pythons import Python
 from pants_cuda.metadata.versions import labelled_version
-from pants_cuda.plan.tags import Tags
+from pants_cuda.plan.tags import Tags, serves
 
 if TYPE_CHECKING:
     from packaging.requirements import Requirement
 
 
 class WantedWheel(NamedTuple):
-    name: str
-    version: str  # Without `local`.
+    """Of a project's own build, it may be unknown what the name, version and tags will be."""
+
+    name: str | None
+    version: str | None  # Without `local`.
     local: str | None
-    tags: Tags
+    tags: Tags | Python
     platform: str
     folder: str  # The wheel's `output_path`.
 
     @property
     def label(self) -> str:
         local = f"+{self.local}" if self.local else ""
-        return f"{self.name} {self.version}{local} for {'-'.join((*self.tags, self.platform))}"
+        tags = "-".join(self.tags) if isinstance(self.tags, Tags) else f"cp{self.tags.digits}"
+        return f"{self.name or 'any name'} {self.version or '*'}{local} for {tags}-{self.platform}"
 
     def _is_version(self, text: str) -> bool:
         try:
-            return Version(text) == labelled_version(self.version, self.local)
+            return Version(text) == labelled_version(self.version or text, self.local)
         except InvalidVersion:
             return False
+
+    def _are_tags(self, tags: Tags) -> bool:
+        return tags == self.tags if isinstance(self.tags, Tags) else serves(tags, self.tags)
 
     def matches(self, file: str) -> bool:
         parts = posixpath.basename(file)[: -len(".whl")].split("-")
         return (
             len(parts) == 5
-            and canonicalize_name(parts[0]) == canonicalize_name(self.name)
+            and canonicalize_name(parts[0]) == canonicalize_name(self.name or parts[0])
             and self._is_version(parts[1])
-            and Tags(*parts[2:4]) == self.tags
+            and self._are_tags(Tags(*parts[2:4]))
             and self.platform in parts[4].split(".")
         )
 

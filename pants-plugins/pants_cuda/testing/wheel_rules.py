@@ -4,36 +4,36 @@ from __future__ import annotations
 
 import logging
 import posixpath
-import re
 from dataclasses import dataclass
 from typing import Any
 
-import webencodings
 from pants.core.goals.package import OutputPathField
-from pants.engine.fs import AddPrefix, CreateDigest, Digest, FileEntry, MergeDigests, PathGlobs
+from pants.engine.fs import AddPrefix, CreateDigest, Digest, FileEntry, MergeDigests
 from pants.engine.target import Target
 
 from pants_cuda.engine.compat import (
     add_prefix,
     collect_rules,
     create_digest,
-    get_digest_contents,
     get_digest_entries,
     implicitly,
     merge_digests,
     parse_requirement,
-    parse_toml,
-    path_globs_to_digest,
     rule,
 )
 from pants_cuda.engine.files import moved
-from pants_cuda.engine.globs import escape_glob
 from pants_cuda.engine.subsystem import CudaSubsystem
 from pants_cuda.errors import CudaError, blaming
+from pants_cuda.facts.pythons import Python
 from pants_cuda.matrix.plans import WheelPlan, WheelPlans
-from pants_cuda.matrix.releases import best_first
+from pants_cuda.matrix.project_rules import WheelRequest
 from pants_cuda.matrix.rules import WheelPlansRequest, plan_wheels
-from pants_cuda.metadata.rules import ProjectRequest, VersionRequest, version_in_checkout
+from pants_cuda.matrix.selection import wheel_for
+from pants_cuda.metadata.rules import (
+    VersionRequest,
+    version_from_git,
+    version_in_checkout,
+)
 from pants_cuda.plan.tags import serves
 from pants_cuda.testing import choosing
 from pants_cuda.testing.files_rules import (
@@ -55,7 +55,7 @@ from pants_cuda.testing.python_rules import (
     supplied_packages,
 )
 from pants_cuda.testing.runner.layout import WHEELS
-from pants_cuda.wheel.rules import WheelRequest, build_wheel
+from pants_cuda.wheel.rules import build_wheel
 
 logger = logging.getLogger(__name__)
 
@@ -68,44 +68,42 @@ def _wheel_for(plans: WheelPlans, interpreter: Interpreter, torch: str | None) -
             f"{plans.target.address} has no wheel for {system} on {machine}. Add that to its"
             " `platforms`, or run these tests elsewhere."
         )
-    for wheel in best_first(here, torch):
-        if serves(wheel.tags, interpreter.python):
-            return wheel
-    raise CudaError(
-        f"{plans.target.address} has no wheel for Python {interpreter.python.name}. Add that to its"
+    if wheel := wheel_for(here, interpreter.python, torch):
+        return wheel
+    raise _no_wheel(plans, interpreter.python)
+
+
+def _no_wheel(plans: WheelPlans, python: Python) -> CudaError:
+    return CudaError(
+        f"{plans.target.address} has no wheel for Python {python.name}. Add that to its"
         " `pythons`, or change the test's `interpreter_constraints`."
     )
 
 
-def _name_and_version(content: bytes, project: ProjectRequest) -> tuple[str, str | None]:
-    """The version is None if it is dynamic. The tool that validates all this needs x86-64."""
-    try:
-        text, _ = webencodings.decode(content, "utf-8")
-        table = parse_toml(re.sub(r"\r\n?", "\n", text))["project"]
-        if not project.version and "version" in table.get("dynamic", ()):
-            return str(table["name"]), None
-        return str(table["name"]), str(project.version or table["version"])
-    except (AttributeError, LookupError, TypeError, ValueError):
+async def _name_and_version(plans: WheelPlans, wheel: WheelPlan) -> tuple[str | None, str | None]:
+    """Each is None if only a project's build knows it. The tool that validates needs x86-64."""
+    project, declared = plans.metadata_of(wheel), plans.declared
+    version = project.version or declared.version
+    if plans.metadata_from:
+        found = None if version else await version_from_git(project)
+        # Beside setuptools-scm, a setup.py may have a version of its own.
+        return declared.name, found.version if found and declared.name else version
+    if not declared.name:
         raise CudaError(
-            f"{project.pyproject.address}, field `pyproject`: {project.path} gives no name and"
-            " version. `pants package` on that target says what is wrong."
-        ) from None
-
-
-async def _from_folder(request: WheelRequest, option: str) -> FileEntry:
-    plans, wheel = request.plans, request.wheel
-    project = plans.metadata_of(wheel)
-    pyproject = await path_globs_to_digest(PathGlobs([escape_glob(project.path)]))
-    contents = await get_digest_contents(pyproject)
-    name, version = _name_and_version(b"".join(file.content for file in contents), project)
+            f"{project.address}, field `pyproject`: {project.path} gives no name and version."
+            " `pants package` on that target says what is wrong."
+        )
     if version is None:
-        found = await version_in_checkout(VersionRequest(project), **implicitly())
-        version = found.version
+        version = (await version_in_checkout(VersionRequest(project), **implicitly())).version
+    return declared.name, version
+
+
+async def _from_folder(request: WheelRequest, python: Python, option: str) -> FileEntry:
+    plans, wheel = request.plans, request.wheel
     wanted = choosing.WantedWheel(
-        name,
-        version,
+        *await _name_and_version(plans, wheel),
         wheel.local_version,
-        wheel.tags,
+        python if wheel.plan.projects else wheel.tags,
         wheel.platform.tag,
         plans.target[OutputPathField].value or "",
     )
@@ -122,6 +120,7 @@ async def _from_folder(request: WheelRequest, option: str) -> FileEntry:
 @dataclass(frozen=True)
 class UnpackRequest:
     wheel: WheelRequest
+    python: Python
 
 
 @dataclass(frozen=True)
@@ -133,9 +132,11 @@ class UnpackedWheel:
 @rule
 async def unpack_wheel(request: UnpackRequest, cuda: CudaSubsystem) -> UnpackedWheel:
     if cuda.test_from:
-        file = await _from_folder(request.wheel, cuda.test_from)
+        file = await _from_folder(request.wheel, request.python, cuda.test_from)
     else:
         built = await build_wheel(request.wheel, **implicitly())
+        if not serves(built.tags, request.python):
+            raise _no_wheel(request.wheel.plans, request.python)
         file = built.file
     wheel = await create_digest(CreateDigest([file]))
     with blaming(request.wheel.plans.target.address):
@@ -167,7 +168,9 @@ async def install_wheel(request: InstallRequest) -> InstalledWheel:
     )
     with blaming(address, "cuda_wheel"):
         chosen = _wheel_for(plans, interpreter, supplied.versions.get("torch"))
-    wheel = await unpack_wheel(UnpackRequest(WheelRequest(plans, chosen)), **implicitly())
+    wheel = await unpack_wheel(
+        UnpackRequest(WheelRequest(plans, chosen), interpreter.python), **implicitly()
+    )
     folder = f"{WHEELS}/{wheel.digest.fingerprint[:12]}"
     digests = [await add_prefix(AddPrefix(wheel.digest, folder))]
     with blaming(address, "cuda_wheel"):

@@ -29,10 +29,11 @@ class Launcher:
     digest: Digest
 
 
-async def _build(
-    gcc: Digest, name: str, output: str, flags: tuple[str, ...], *more: FileEntry
+async def build_helper(
+    gcc: Digest, stem: str, output: str, flags: tuple[str, ...], *more: FileEntry
 ) -> Digest:
-    (source,) = plugin_files(f"sandbox/{name}.c").values()
+    """Builds one of the plugin's C files, to run on this machine."""
+    (source,), name = plugin_files(f"{stem}.c").values(), stem.rpartition("/")[2]
     outputs = (output, *(file.path for file in more))
     sandbox = Sandbox((FileContent(f"{name}.c", source), *more), FrozenDict({GCC: gcc}), outputs)
     argv = (
@@ -51,8 +52,10 @@ async def build_launcher(host: HostCompiler) -> Launcher:
     python = await part_files(PartOf("python", tool_part("python")), **implicitly())
     found = next(file for path, file in python.files.items() if "/libzstd.so.1." in path)
     zstd, gcc = moved(found, "libzstd.so.1"), await fetch_part(host.part(LINUX_X86_64))
-    launcher = await _build(gcc, "launcher", "launcher", (zstd.path, "-Wl,-rpath,$ORIGIN"), zstd)
-    lookups = await _build(gcc, "lookups", "lookups.so", _SHARED)
+    launcher = await build_helper(
+        gcc, "sandbox/launcher", "launcher", (zstd.path, "-Wl,-rpath,$ORIGIN"), zstd
+    )
+    lookups = await build_helper(gcc, "sandbox/lookups", "lookups.so", _SHARED)
     return Launcher(await merge_digests(MergeDigests((launcher, lookups))))
 
 

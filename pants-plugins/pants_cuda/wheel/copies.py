@@ -12,6 +12,7 @@ import re
 
 from pants_cuda.binaries.elf_forwarder import forwarder
 from pants_cuda.errors import CudaError
+from pants_cuda.facts.schemes import rpath
 from pants_cuda.wheel.audit.needs import Needs
 from pants_cuda.wheel.contents import Contents, Member, NativeMember
 from pants_cuda.wheel.loaders import identify
@@ -34,6 +35,15 @@ def keep_one_copy(contents: Contents) -> None:
             if copy.path not in paths:
                 alias = forwarder(posixpath.basename(paths[0]), copy.library.machine)
                 contents.add(Member(copy.path, alias, executable=True))
+
+
+def add_aliases(contents: Contents) -> None:
+    for binary in list(contents.binaries.values()):
+        for alias in binary.aliases:
+            folder = rpath(posixpath.dirname(alias), [binary.folder])
+            # By a bare name, the linker could take a namesake in another folder for the library.
+            name = binary.name if folder == "$ORIGIN" else f"{folder}/{binary.name}"
+            contents.add(Member(alias, forwarder(name, binary.library.machine), executable=True))
 
 
 def _copies(contents: Contents) -> list[list[NativeMember]]:

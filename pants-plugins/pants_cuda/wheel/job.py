@@ -34,6 +34,7 @@ class PlacedBinary:
     runtime: str | None = None
     cpu: str | None = None
     torch: TorchNeed | None = None
+    aliases: tuple[str, ...] = ()  # Other paths by which it can be opened.
 
 
 @dataclass(frozen=True)
@@ -70,7 +71,6 @@ class WheelJob:
     nvidia_libs: Mapping[str, Sequence[str]] = field(default_factory=dict)
     nvidia_wheels: tuple[NvidiaWheel, ...] = ()
     components: tuple[Component, ...] = ()
-    programs: str | None = None  # The folder of the programs that go on PATH.
     max_size: int | None = None
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from email.parser import BytesHeaderParser
 
 from packaging.utils import canonicalize_name
@@ -13,9 +13,9 @@ from pants_cuda.engine.compat import concurrently, create_digest, get_digest_con
 from pants_cuda.engine.files import files_in
 from pants_cuda.facts.lock import PYPI, Package
 from pants_cuda.link.supply_rules import Supply, SupplyRequest, supply_dependency
-from pants_cuda.matrix.plans import WheelPlan
 from pants_cuda.model.binary import Binary
 from pants_cuda.model.dependency import Dependency, Files, PipPackages
+from pants_cuda.model.variant import Variant
 from pants_cuda.plan import notices
 from pants_cuda.toolchain.part_rules import fetch_packages
 
@@ -54,17 +54,22 @@ async def _robin_map(origin: PipPackages) -> list[Supply]:
     return [Supply(Dependency("robin-map", license="MIT"), (), (), tuple(licenses.values()))]
 
 
-async def compiled_in(wheel: WheelPlan, with_cccl: Iterable[Binary]) -> tuple[Supply, ...]:
-    binaries, torch = wheel.plan.binaries, wheel.variant.torch
+async def compiled_in(
+    variant: Variant,
+    binaries: Sequence[Binary],
+    with_cccl: Iterable[Binary],
+    packages: Iterable[PipPackages],
+) -> tuple[Supply, ...]:
+    torch = variant.torch
     found = [dependency for binary in binaries for dependency in notices.of_compiler(binary)]
     found += (notices.cccl(binary.toolchain) for binary in with_cccl if binary.toolchain)
     found += (notices.pytorch(binary, torch) for binary in binaries if binary.torch_api and torch)
     origins = (h.origin for binary in binaries for c in binary.compilations for h in c.headers)
     vendored = []
-    for origin in dict.fromkeys(origins):
+    for origin in dict.fromkeys((*origins, *packages)):
         if isinstance(origin, PipPackages):
             found += await _of_build_requirements(origin)
             vendored += await _robin_map(origin)
-    requests = (SupplyRequest(dependency, wheel.platform) for dependency in dict.fromkeys(found))
+    requests = (SupplyRequest(dependency, variant.platform) for dependency in dict.fromkeys(found))
     supplies = await concurrently(supply_dependency(r, **implicitly()) for r in requests)
     return (*supplies, *vendored)

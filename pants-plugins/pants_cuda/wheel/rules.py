@@ -37,17 +37,19 @@ from pants_cuda.engine.remote_rules import DownloadRequest, download
 from pants_cuda.engine.tool_rules import Sandbox, run_tool
 from pants_cuda.errors import blaming
 from pants_cuda.link.rules import NativesRequest, build_natives
-from pants_cuda.matrix.plans import WheelPlan, WheelPlans, need_of
+from pants_cuda.matrix.plans import WheelPlans, need_of
+from pants_cuda.matrix.project_rules import WheelRequest, complete_wheel, wheels_to_build
 from pants_cuda.matrix.rules import WheelPlansRequest, plan_wheels
 from pants_cuda.matrix.unused import report_unused
 from pants_cuda.metadata.project_tool import CHECK_LICENSE
-from pants_cuda.metadata.rules import read_project
+from pants_cuda.metadata.rules import ProjectFiles, read_project
 from pants_cuda.model.binary import Binary, folder_of
 from pants_cuda.model.nodes import PREBUILT
 from pants_cuda.model.variant import Variant
+from pants_cuda.plan.tags import Tags
 from pants_cuda.sandbox.layout import WORK
 from pants_cuda.targets import wheel_fields
-from pants_cuda.wheel.completeness_rules import check_named_files_ship, check_nothing_is_hidden
+from pants_cuda.wheel.completeness import check_named_files_ship, check_nothing_is_hidden
 from pants_cuda.wheel.components import components_of
 from pants_cuda.wheel.device_files import device_files
 from pants_cuda.wheel.job import NvidiaWheel, Placed, PlacedBinary, WheelJob, Written
@@ -60,18 +62,15 @@ _OUTPUT = f"{WORK}/wheel"
 
 
 @dataclass(frozen=True)
-class WheelRequest:
-    plans: WheelPlans
-    wheel: WheelPlan
-
-
-@dataclass(frozen=True)
 class BuiltWheel:
     file: FileEntry  # Under its bare name.
     summary: str
+    tags: Tags
 
 
-def _placed(binary: Binary, variant: Variant, source: str) -> PlacedBinary:
+def _placed(
+    binary: Binary, variant: Variant, source: str, aliases: tuple[str, ...]
+) -> PlacedBinary:
     whole, linked = binary.archs(rdc=False), binary.archs(rdc=True)
     return PlacedBinary(
         source,
@@ -86,6 +85,7 @@ def _placed(binary: Binary, variant: Variant, source: str) -> PlacedBinary:
         runtime=binary.runtime if binary.toolchain else None,
         cpu=binary.cpu,
         torch=need_of([binary], variant),
+        aliases=aliases,
     )
 
 
@@ -103,6 +103,8 @@ def _summary(written: Written) -> str:
 @dataclass(frozen=True)
 class ChecksRequest:
     plans: WheelPlans
+    project: ProjectFiles
+    built: tuple[Binary, ...]
 
 
 @dataclass(frozen=True)
@@ -115,10 +117,7 @@ async def check_targets(request: ChecksRequest) -> TargetsChecked:
     """A rule of its own, so that a target with many wheels is warned about once."""
     address = request.plans.target.address
     targets = await transitive_targets(TransitiveTargetsRequest([address]), **implicitly())
-    # What is checked of the project is the same for all its wheels.
-    first = request.plans.metadata_of(request.plans.wheels[0])
-    project = await read_project(first, **implicitly())
-    await report_unused(request.plans, targets.dependencies, project)
+    await report_unused(request.plans, targets.dependencies, request.project, request.built)
     await check_nothing_is_hidden(request.plans.target, tuple(targets.dependencies))
     for node in request.plans.graph.nodes:
         if node.locked and node.locked.license:
@@ -131,13 +130,20 @@ async def check_targets(request: ChecksRequest) -> TargetsChecked:
 
 @rule
 async def build_wheel(request: WheelRequest) -> BuiltWheel:
-    target, wheel = request.plans.target, request.wheel
-    project = await read_project(request.plans.metadata_of(wheel), **implicitly())
+    plans, complete = request.plans, await complete_wheel(request, **implicitly())
+    target, wheel, project = plans.target, complete.wheel, complete.project
     targets = await transitive_targets(TransitiveTargetsRequest([target.address]), **implicitly())
-    await check_targets(ChecksRequest(request.plans), **implicitly())
+    # What is checked of a [project] table is the same for all its wheels.
+    first = (
+        project
+        if project.job.built
+        else await read_project(plans.metadata_of(plans.wheels[0]), **implicitly())
+    )
+    built = tuple(linked.binary for linked in complete.binaries)
+    await check_targets(ChecksRequest(plans, first, built), **implicitly())
     python = await stripped_python_sources(PythonSourceFilesRequest(targets.dependencies))
     sources = await files_in(python.stripped_source_files.snapshot.digest)
-    planned = [*sources, *(item.path for item in (*wheel.files, *wheel.plan.binaries))]
+    planned = [*sources, *(item.path for item in (*complete.files, *built, *wheel.plan.binaries))]
     planned += (
         posixpath.join(folder_of(prebuilt.package), posixpath.basename(library.path))
         for prebuilt in wheel.plan.prebuilt
@@ -145,14 +151,23 @@ async def build_wheel(request: WheelRequest) -> BuiltWheel:
     )
     await check_named_files_ship(target, project, planned)
     natives = await build_natives(
-        NativesRequest(wheel.plan, wheel.platform, request.plans.graph), **implicitly()
+        NativesRequest(wheel.plan, wheel.platform, plans.graph, complete.binaries), **implicitly()
     )
-    graph = request.plans.graph
+    graph = plans.graph
     for_driver = await concurrently(device_files(code, graph) for code in wheel.plan.device_code)
-    data = (*sources.values(), *wheel.files, *(file for code in for_driver for file in code.files))
+    data = (
+        *sources.values(),
+        *complete.files,
+        *(file for code in for_driver for file in code.files),
+    )
     with_cccl = [made.binary for made in natives.linked if made.has_cccl]
     with_cccl += (made.binary for made in for_driver if made.has_cccl)
-    supplies = [*natives.supplies, *await compiled_in(wheel, with_cccl)]
+    supplies = [
+        *natives.supplies,
+        *await compiled_in(
+            wheel.variant, (*built, *wheel.plan.binaries), with_cccl, complete.compiled_in
+        ),
+    ]
     dependencies = [supply.dependency for supply in supplies]
 
     files: list[FileEntry] = []
@@ -163,7 +178,13 @@ async def build_wheel(request: WheelRequest) -> BuiltWheel:
         return str(files[-1].path)
 
     binaries = [
-        _placed(linked.binary, wheel.variant, source_of(linked.file)) for linked in natives.linked
+        _placed(
+            linked.binary,
+            wheel.variant,
+            source_of(linked.file),
+            complete.aliases.get(linked.file.path, ()),
+        )
+        for linked in natives.linked
     ]
     shipped = {file: supply.dependency for supply in supplies for file in supply.ship}
     for file, dependency in shipped.items():
@@ -172,6 +193,7 @@ async def build_wheel(request: WheelRequest) -> BuiltWheel:
             PlacedBinary(source_of(file), file.path, kind, dependency.name, dependency.package)
         )
     licenses = {file.path: file for supply in supplies for file in supply.licenses}
+    licenses.update((file.path, file) for file in complete.licenses)
     requires = (
         *(target[wheel_fields.RequiresField].value or ()),
         *(line for dependency in dependencies for line in dependency.always_requires),
@@ -179,7 +201,7 @@ async def build_wheel(request: WheelRequest) -> BuiltWheel:
     job = WheelJob(
         replace(project.job, requires=requires),
         wheel.platform,
-        *wheel.tags,
+        *complete.tags,
         output=_OUTPUT,
         files=tuple(Placed(source_of(f), f.path, f.is_executable) for f in data),
         binaries=tuple(binaries),
@@ -192,11 +214,10 @@ async def build_wheel(request: WheelRequest) -> BuiltWheel:
         nvidia_wheels=tuple(
             dict.fromkeys(NvidiaWheel(r, d.from_wheels) for d in dependencies for r in d.requires)
         ),
-        components=components_of(wheel.plan.compiled, supplies),
-        programs=request.plans.declared.programs_folder,
+        components=components_of((*built, *wheel.plan.compiled), supplies),
         max_size=target[wheel_fields.MaxSizeField].value,
     )
-    name = "-".join((project.name, project.version, *wheel.tags, wheel.platform.tag))
+    name = "-".join((project.name, project.version, *complete.tags, wheel.platform.tag))
     sandbox = Sandbox(tuple(files), outputs=(f"{_OUTPUT}/",), digest=project.digest)
     description = f"Audit and write {name}.whl"
     reply = await run_tool(WRITE_WHEEL, job, description, sandbox, level=LogLevel.INFO)
@@ -205,7 +226,7 @@ async def build_wheel(request: WheelRequest) -> BuiltWheel:
     for warning in written.warnings:
         logger.warning(f"{target.address}: {warning}")
     file = reply.output(f"{_OUTPUT}/{written.file}")
-    return BuiltWheel(moved(file, written.file), _summary(written))
+    return BuiltWheel(moved(file, written.file), _summary(written), complete.tags)
 
 
 @dataclass(frozen=True)
@@ -221,7 +242,7 @@ async def package_wheels(field_set: CudaWheelFieldSet) -> BuiltPackage:
     (target,) = await targets_at(Addresses([field_set.address]))
     plans = await plan_wheels(WheelPlansRequest(target), **implicitly())
     folder = path_in_dist(field_set.output_path, field_set.output_path.value or "")
-    requests = [WheelRequest(plans, wheel) for wheel in plans.wheels]
+    requests = await wheels_to_build(plans)
     wheels = await concurrently(build_wheel(request, **implicitly()) for request in requests)
     files = [moved(wheel.file, posixpath.join(folder, wheel.file.path)) for wheel in wheels]
     await claim_paths(Claim(str(target.address), tuple(files)), **implicitly())

@@ -10,7 +10,8 @@ import posixpath
 import re
 
 from pants_cuda.errors import CudaError
-from pants_cuda.metadata.core import Project
+from pants_cuda.facts.schemes import programs_folder
+from pants_cuda.metadata.load import Metadata
 from pants_cuda.wheel.audit.needs import Needs, closure
 from pants_cuda.wheel.contents import Contents, Member
 from pants_cuda.wheel.job import WheelJob
@@ -42,10 +43,10 @@ def _start(file, dll_folders):
 
 
 def add_scripts(
-    contents: Contents, needs: dict[str, Needs], project: Project, job: WheelJob
+    contents: Contents, needs: dict[str, Needs], project: Metadata, job: WheelJob
 ) -> None:
-    binaries = sorted(contents.binaries.items())
-    programs = [b for _, b in binaries if b.kind == "program" and b.folder == job.programs]
+    binaries, home = sorted(contents.binaries.items()), programs_folder(project.name)
+    programs = [b for _, b in binaries if b.kind == "program" and b.folder == home]
     text = _LAUNCHER
     for index, program in enumerate(programs):
         parts = closure(program, needs) if job.platform.windows else []
@@ -53,11 +54,11 @@ def add_scripts(
         folders = sorted({*(part.folder for part in parts), *nvidia})
         text += f"\n\ndef run_{index}():\n    return _start({program.name!a}, {folders!a})\n"
         name = re.sub(r"\.exe$", "", program.name)
-        if name in (*project.core.scripts, *project.core.gui_scripts):
+        if name in project.scripts:
             raise CudaError(
                 f"The program {program.target} and a script in pyproject.toml would both be"
                 f" `{name}` on PATH. Rename one."
             )
-        project.core.scripts[name] = f"{job.programs}:run_{index}"
+        project.add_script(name, f"{home}:run_{index}")
     if programs:
         contents.add(Member(posixpath.join(programs[0].folder, "__init__.py"), text.encode()))

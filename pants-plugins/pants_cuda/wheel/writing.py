@@ -7,9 +7,11 @@ import contextlib
 import csv
 import io
 import os
+from dataclasses import replace
 
 from pants_cuda.errors import CudaError
-from pants_cuda.metadata.core import Project, load_project
+from pants_cuda.facts.schemes import in_site_packages
+from pants_cuda.metadata.load import Metadata, load_metadata
 from pants_cuda.metadata.requirements import project_of
 from pants_cuda.wheel import summary
 from pants_cuda.wheel.archive import Archive, Stored
@@ -17,7 +19,7 @@ from pants_cuda.wheel.audit.binaries import audit
 from pants_cuda.wheel.audit.modules import audit_modules
 from pants_cuda.wheel.audit.needs import Supplies
 from pants_cuda.wheel.contents import Contents, Member
-from pants_cuda.wheel.copies import check_namesakes, keep_one_copy
+from pants_cuda.wheel.copies import add_aliases, check_namesakes, keep_one_copy
 from pants_cuda.wheel.job import WheelJob, Written
 from pants_cuda.wheel.layout import check_layout
 from pants_cuda.wheel.loaders import add_loaders, identify
@@ -30,13 +32,14 @@ _LARGEST_SHOWN = 8
 
 
 def write(job: WheelJob) -> Written:
-    project, platform = load_project(job.project), job.platform
+    project, platform = load_metadata(job.project), job.platform
     contents = _gather(job)
     check_layout(contents, project.name)
     keep_one_copy(contents)
+    add_aliases(contents)
     supplies = Supplies(job.external, list(job.nvidia_libs), platform.windows)
     needs = audit(contents.binaries, platform, job.abi_tag, supplies)
-    binaries, pythons = list(contents.binaries.values()), project.core.requires_python
+    binaries, pythons = list(contents.binaries.values()), project.requires_python
     warnings = check_namesakes(contents, needs)
     audit_modules(binaries, job.python_tag, job.abi_tag, pythons)
     _add_version_files(contents, project)
@@ -76,7 +79,7 @@ def _gather(job: WheelJob) -> Contents:
     return contents
 
 
-def _add_version_files(contents: Contents, project: Project) -> None:
+def _add_version_files(contents: Contents, project: Metadata) -> None:
     """Their paths are from the project's folder, so they may start with a source root."""
     folders = {os.path.dirname(path) for path in contents.members}
     for file, text in project.version_files.items():
@@ -89,12 +92,12 @@ def _add_version_files(contents: Contents, project: Project) -> None:
 
 
 def _add_dist_info(
-    contents: Contents, folder: str, project: Project, tag: str, job: WheelJob
+    contents: Contents, folder: str, project: Metadata, tag: str, job: WheelJob
 ) -> None:
     wheel = f"Wheel-Version: 1.0\nGenerator: pants-cuda\nRoot-Is-Purelib: false\nTag: {tag}\n"
     contents.add(Member(f"{folder}/WHEEL", wheel.encode()))
-    for name, text in project.licenses.items():
-        contents.add(Member(f"{folder}/licenses/{name}", text.encode()))
+    for name, content in project.files.items():
+        contents.add(Member(f"{folder}/{name}", content))
     for extra in job.licenses:
         contents.add_file(extra.source, f"{folder}/licenses/{extra.path}")
     contents.add(Member(f"{folder}/METADATA", project.metadata(x.path for x in job.licenses)))
@@ -106,9 +109,12 @@ def _add_dist_info(
 
 def _write(path: str, contents: Contents, dist_info: str) -> list[Stored]:
     # With dist-info last, installers can fetch the metadata from the end of the file alone.
-    members = sorted(
-        contents.members.values(), key=lambda m: (m.path.startswith(f"{dist_info}/"), m.path)
+    stem = dist_info.removesuffix(".dist-info")
+    named = (
+        m if in_site_packages(m.path) else replace(m, path=stem + m.path)
+        for m in contents.members.values()
     )
+    members = sorted(named, key=lambda m: (m.path.startswith(f"{dist_info}/"), m.path))
     with open(path, "wb") as file:
         archive = Archive(file)
         stored = [archive.add(m.path, m.content, executable=m.executable) for m in members]

@@ -12,6 +12,7 @@ from typing import NamedTuple
 from pants_cuda.binaries.elf import Elf
 from pants_cuda.binaries.image import open_image
 from pants_cuda.errors import CudaError
+from pants_cuda.facts.schemes import in_site_packages, installed_at
 from pants_cuda.wheel.audit.needs import Needs, Supplies
 from pants_cuda.wheel.contents import NativeMember
 
@@ -45,6 +46,7 @@ def audit_elf(
 ) -> Needs:
     """What the binary loads."""
     folders = [_searched_folder(binary, rpath) for rpath in _rpaths(binary)]
+    installed = {installed_at(path): member for path, member in wheel.items()}
     needs = Needs(driver=any(name in _DRIVER for name in binary.library.needed))
     for name in binary.library.needed:
         if "/" in name:
@@ -53,9 +55,9 @@ def audit_elf(
                 "Give that library a soname, and link again."
             )
         paths = (posixpath.normpath(posixpath.join(folder, name)) for folder in folders)
-        if found := next((wheel[path] for path in paths if path in wheel), None):
+        if found := next((installed[path] for path in paths if path in installed), None):
             needs.bundled.append(found)
-        elif supplies.from_nvidia(name):
+        elif supplies.from_nvidia(name) and in_site_packages(binary.path):
             needs.nvidia.append(name)
         elif not (name in policy.libraries or name in _DRIVER or supplies.is_external(name)):
             raise _missing(binary, name, wheel, policy)
@@ -122,7 +124,7 @@ def _searched_folder(binary: NativeMember, rpath: str) -> str:
             f"{binary.label} has the RPATH {rpath!r}, which depends on the machine that built it "
             "or on the working folder. Link it with only paths that start with $ORIGIN."
         )
-    return f"./{binary.folder}{match[1] or ''}"
+    return installed_at(binary.folder) + (match[1] or "")
 
 
 def _missing(

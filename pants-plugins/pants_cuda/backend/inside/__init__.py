@@ -1,0 +1,1 @@
+"""What runs in the sandbox of one pass of a backend."""

@@ -1,0 +1,169 @@
+"""The file system that a project's build sees, which `confine.c` keeps it in."""
+
+from __future__ import annotations
+
+import os
+import posixpath
+import shutil
+from collections.abc import Iterator
+from pathlib import Path
+
+from pants_cuda.backend import paths
+from pants_cuda.backend.job import Workbench
+from pants_cuda.facts.cuda_libs import CUDART, OF_THE_DRIVER, libs_named
+from pants_cuda.facts.platforms import LINUX_X86_64, Platform
+from pants_cuda.sandbox.layout import GCC, gcc_program
+from pants_cuda.sandbox.steps import ENVIRONMENT
+
+DATA = Path(__file__).parent.parent / "data"
+COMPILERS = {"cc": "gcc", "gcc": "gcc", "c++": "g++", "g++": "g++"}
+BINUTILS = (
+    *("ar", "as", "cpp", "dlltool", "ld", "nm", "objcopy", "objdump", "ranlib", "readelf"),
+    *("size", "strings", "strip", "windres"),
+)
+# The shims for a program, a Python module and a library that the build made and wants to run.
+RUN_BUILT, IMPORT_BUILT, LOAD_BUILT = "run-built", "import-built", "load-built"
+REAL_NVCC = f"{paths.TOOLKIT}/bin/real-nvcc"
+REAL_NINJA = f"{paths.seen(paths.PROGRAMS)}/ninja/bin/ninja"
+# Every source has this time, so that none seems newer than another.
+SOURCE_TIME = int(ENVIRONMENT["SOURCE_DATE_EPOCH"])
+
+_OF_THIS_MACHINE = (
+    *(f"/dev/{name}" for name in ("fd", "full", "null", "random", "urandom", "zero")),
+    *(f"/dev/std{name}" for name in ("in", "out", "err")),
+    *(f"/proc/{name}" for name in ("self", "thread-self", "loadavg", "meminfo", "stat", "vmstat")),
+    "/etc/ld.so.cache",
+)
+_FOLDERS = ("/dev/shm", "/proc", "/tmp", "/var/tmp", "/root", paths.TEMPORARY, paths.LIBRARIES)
+
+
+class Machine:
+    def __init__(self, bench: Workbench) -> None:
+        self.bench, self.root = bench, os.path.realpath(paths.ROOT)
+        self._pairs = {path: path for path in _OF_THIS_MACHINE}
+        for folder in _FOLDERS:
+            self.real(folder).mkdir(parents=True, exist_ok=True)
+        for mount in bench.mounts:
+            self.mount(paths.seen(mount), mount)
+        # Without this, CMake would install libraries in lib64.
+        self.write("/etc/debian_version", "")
+        # CMake asks it where a library's own libraries are.
+        self.write("/usr/bin/ldconfig", f"#!/bin/sh\necho {paths.LIBRARIES}:\n").chmod(0o755)
+        self._add_programs()
+        if any(paths.inside(mount, paths.TOOLKIT_PARTS) for mount in bench.mounts):
+            self._add_toolkit()
+
+    @property
+    def pairs(self) -> list[str]:
+        """For `confine.c`."""
+        ordered = sorted(self._pairs.items(), key=lambda pair: -len(pair[0]))
+        return [*(path for pair in ordered for path in pair), "", self.root]
+
+    def real(self, path: str, folder: str = "/") -> Path:
+        """Mounts are links in the root, so each path of the build's leads on from there."""
+        return Path(self.root + posixpath.normpath(posixpath.join(folder, path)))
+
+    def seen(self, real: Path) -> str:
+        """The path with no links in it, as the build spells it."""
+        resolved = os.path.realpath(real)
+        for path, place in (*self._pairs.items(), ("", self.root)):
+            if paths.inside(resolved, place):
+                return path + resolved[len(place) :]
+        return resolved
+
+    def mount(self, path: str, place: str | Path) -> None:
+        self._pairs[path] = os.path.realpath(place)
+        if not self.real(path).exists():
+            self.link(path, Path(self._pairs[path]))
+
+    def link(self, path: str, target: Path) -> None:
+        """The first link of a name stays."""
+        self.real(path).parent.mkdir(parents=True, exist_ok=True)
+        if not os.path.lexists(self.real(path)):
+            self.real(path).symlink_to(target)
+
+    def write(self, path: str, content: str | bytes) -> Path:
+        file = self.real(path)
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.unlink(missing_ok=True)
+        file.write_bytes(os.fsencode(content))
+        return file
+
+    def gcc(self, platform: Platform, name: str = "") -> str:
+        """The folder of the platform's real gcc, or one of its programs."""
+        mount = GCC if platform == self.bench.platform else paths.NATIVE_GCC
+        return paths.seen(gcc_program(platform.triple, name).replace(GCC, mount) if name else mount)
+
+    def take_sources(self) -> set[str]:
+        """Makes the sources the build's own to change, and returns their paths."""
+        found = set()
+        for file in files_below(self.real(paths.REPOSITORY)):
+            # A large input is a hard link into Pants's store, which a write would corrupt.
+            if file.stat().st_nlink > 1:
+                copy = shutil.copy(file, f"{self.root}/tmp/copy")
+                os.chmod(copy, file.stat().st_mode | 0o200)
+                os.replace(copy, file)
+            os.utime(file, (SOURCE_TIME, SOURCE_TIME))
+            found.add(str(file)[len(self.root) :])
+        return found
+
+    def _add_shim(self, path: str) -> None:
+        """A copy, since programs follow links to learn what they are called."""
+        self.write(path, Path(paths.HELPERS, "shim").read_bytes()).chmod(0o755)
+
+    def _add_programs(self) -> None:
+        platform = self.bench.platform
+        tools = [name for name in BINUTILS if self.real(self.gcc(platform, name)).exists()]
+        native = (f"{LINUX_X86_64.triple}-{name}" for name in ("gcc", "g++"))
+        for name in (*COMPILERS, *tools, *native, "ninja", RUN_BUILT, IMPORT_BUILT, LOAD_BUILT):
+            self._add_shim(f"/usr/bin/{name}")
+        # The project's own requirements come first, as in a virtual environment.
+        for mount in (paths.REQUIREMENTS, *sorted(Path(paths.PROGRAMS).iterdir())):
+            for program in self.real(paths.seen(str(mount))).glob("bin/*"):
+                self.link(f"/usr/bin/{program.name}", program)
+        for folder in ("/bin", "/sbin"):
+            self.link(folder, self.real("/usr/bin"))
+        if platform.windows:
+            name = "Windows-NVIDIA-CUDA.cmake"
+            for home in (f"{paths.PROGRAMS}/cmake", f"{paths.REQUIREMENTS}/cmake/data"):
+                for file in Path(home).glob(f"share/*/Modules/Platform/{name}"):
+                    self.mount(paths.seen(str(file)), DATA / name)
+
+    def _add_toolkit(self) -> None:
+        """Builds know a toolkit only as one tree, with NVIDIA's layout."""
+        toolkit, library = paths.TOOLKIT, f"{paths.TOOLKIT}/lib"
+        self._add_shim(f"{toolkit}/bin/nvcc")
+        self.mount(REAL_NVCC, f"{paths.TOOLKIT_PARTS}/nvcc/bin/nvcc")
+        for part in self.bench.mounts:
+            for name in ("bin", "include", "nvvm") * paths.inside(part, paths.TOOLKIT_PARTS):
+                for child in self.real(paths.seen(part)).glob(f"{name}/*"):
+                    self.link(f"{toolkit}/{name}/{child.name}", child)
+        for archive in Path(paths.TOOLKIT_PARTS).glob("runtime/lib/libcudadevrt.a"):
+            self.link(f"{library}/{archive.name}", self.real(paths.seen(str(archive))))
+        # A link gets the right file in place of these, which are there to be found.
+        suffix = ".dll.a" if self.bench.platform.windows else ".so"
+        files = (file for lib in (CUDART, *libs_named(self.bench.cuda_libs)) for file in lib.files)
+        names = (
+            *(f"lib{file}{suffix}" for file in files),
+            *(f"stubs/lib{file}{suffix}" for file in OF_THE_DRIVER.values()),
+            *("libcudart_static.a", "libcudadevrt.a"),
+        )
+        for name in names:
+            if not self.real(f"{library}/{name}").exists():
+                self.write(f"{library}/{name}", b"!<arch>\n" + _note(f"{name:<32}"))
+        self.link(f"{toolkit}/lib64", self.real(library))
+
+
+def _note(key: str) -> bytes:
+    """Marks an archive as a placeholder, in a member that linkers take for a list of names."""
+    text = paths.PLACEHOLDER + key.encode() + b"\n"
+    return b"%-48s%-10d`\n%s" % (b"//", len(text), text)
+
+
+def files_below(folder: Path, above: tuple[str, ...] = ()) -> Iterator[Path]:
+    """Links are followed, but not those that lead back to a folder above them."""
+    real = os.path.realpath(folder)
+    if os.path.isdir(real) and not any(paths.inside(path, real) for path in above):
+        for entry in list(os.scandir(folder)):
+            path = Path(entry.path)
+            yield from [path] if entry.is_file() else files_below(path, (*above, real))

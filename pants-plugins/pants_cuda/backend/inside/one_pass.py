@@ -1,0 +1,152 @@
+"""One pass: the backend builds its wheel, and what it lacked is reported."""
+
+from __future__ import annotations
+
+import json
+import os
+import subprocess
+from collections.abc import Iterator
+from dataclasses import replace
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+from pants_cuda.backend import paths
+from pants_cuda.backend.inside import environment, output
+from pants_cuda.backend.inside.layout import Layout, unpack
+from pants_cuda.backend.inside.machine import DATA, RUN_BUILT, Machine
+from pants_cuda.backend.inside.provenance import Provenance, is_among
+from pants_cuda.backend.inside.server import ShimServer
+from pants_cuda.backend.inside.tidy import Tidier
+from pants_cuda.backend.inside.tree import LOG, WatchedTree
+from pants_cuda.backend.job import PassJob, PassResult, TidyWheel
+from pants_cuda.errors import CudaError
+
+_ANSWERS = f"{paths.OURS}/answers"
+
+
+def _packages() -> Iterator[tuple[str, str]]:
+    for found in metadata.distributions(path=[paths.REQUIREMENTS]):
+        release = f"{found.metadata['Name']}=={found.version}"
+        yield from ((file.parts[0], release) for file in found.files or ())
+
+
+class OnePass:
+    def __init__(self, job: PassJob) -> None:
+        self._job, self._machine = job, Machine(job.bench)
+        self._sources = self._machine.take_sources()
+        self._tree = WatchedTree(self._machine, self._sources)
+        self._server = ShimServer(job, self._machine, self._tree)
+
+    def _call_backend(self) -> tuple[int, str]:
+        machine, call = self._machine, self._job.call
+        environment.add_python(machine, call)
+        machine.real(_ANSWERS).mkdir()
+        script = f"{paths.OURS}/call_backend.py"
+        machine.write(script, (DATA / "call_backend.py").read_bytes())
+        orders = {
+            "backend": call.backend,
+            "backend_path": call.backend_path,
+            "config_settings": environment.config_settings(machine, call),
+            "requirements": call.requirements,
+            "answers": _ANSWERS,
+            "hidden": (paths.seen(".cuda"), "<frozen"),
+        }
+        confine = (
+            *(os.path.abspath(f"{paths.HELPERS}/confine"), os.path.abspath(LOG)),
+            *(machine.bench.platform.machine, f"/usr/bin/{RUN_BUILT}", *machine.pairs),
+        )
+        self._server.start()
+        done = subprocess.run(
+            (*confine, "--", environment.PYTHON, script, json.dumps(orders)),
+            cwd=machine.real(call.folder or ".", paths.REPOSITORY),
+            env=environment.variables(machine, call, self._sources),
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            errors="replace",
+            umask=0o022,
+        )
+        self._tree.catch_up()
+        return done.returncode, done.stdout
+
+    def _answer(self, hook: str) -> Any:
+        file = self._machine.real(f"{_ANSWERS}/{hook}")
+        return json.loads(file.read_bytes()) if file.exists() else None
+
+    def _refuse_what_it_may_not_do(self, status: int, printed: str) -> None:
+        if status == paths.CANNOT_TRACE:
+            raise CudaError(
+                "a project's build is kept apart from this machine with ptrace and seccomp, and one"
+                " of them is forbidden here. Run Pants outside any debugger or emulator, with"
+                " kernel.yama.ptrace_scope at 0 or 1."
+            )
+        if hosts := ", ".join(dict.fromkeys(self._tree.hosts)):
+            raise CudaError(
+                f"its build tried to reach {hosts}, and has no network. Add what it fetches to the"
+                " repository and point the project at that, as FETCHCONTENT_SOURCE_DIR_<NAME> does"
+                f" for CMake, or turn that part off.\n\n{output.failure_in(printed)}"
+            )
+        for refusal in self._server.refusals:
+            raise CudaError(output.with_own_paths(refusal))
+
+    def _tidy(self, wheel: str) -> tuple[TidyWheel, set[str]]:
+        """Also returns the keys of the objects that its files lack."""
+        machine, links, learnt = self._machine, self._server.links, self._job.learnt
+        files = unpack(machine.real(wheel, _ANSWERS))
+        # Ours ship where they are needed, with their licences.
+        names = (file for library in learnt.libraries if library.ships for file in library.files)
+        ours = [machine.real(name, paths.LIBRARIES) for name in names]
+        files = {path: file for path, file in files.items() if not is_among(file, ours)}
+        layout = Layout(self._job, machine, self._server, files)
+        lacking = [
+            keys for keys in map(links.lacking_in, layout.files.values()) if keys is not None
+        ]
+        if not lacking:
+            provenance = Provenance(machine, self._sources)
+            for path in sorted(layout.files.keys() - layout.makers.keys()):
+                provenance.check(path, layout.files[path])
+        if self._job.cmake and self._server.targets and not layout.makers:
+            raise CudaError(
+                "no library or program of the project would ship, since no install rule puts one"
+                ' in the wheel. Place them with the field `install`, such as {"mylib": "mypkg"}.'
+                f" CMake has these: {', '.join(sorted(self._server.targets))}."
+            )
+        tidier = Tidier(layout)
+        tidy = tidier.wheel()
+        if not lacking:
+            tidier.write()
+        return tidy, set[str]().union(*lacking)
+
+    def run(self) -> PassResult:
+        status, printed = self._call_backend()
+        self._refuse_what_it_may_not_do(status, printed)
+        server, compiles = self._server, self._server.compiles
+        asked = set(self._answer("get_requires_for_build_wheel") or ())
+        if more := asked - set(self._job.call.requirements):
+            return PassResult(requirements=tuple(sorted(more)))
+        built = None if status else self._answer("build_wheel")
+        wheel, needed = self._tidy(built) if built else (None, set())
+        # A `cuda_cmake_project` doesn't compile a target that neither ships nor is read.
+        needed |= server.read_in_build | server.twins.awaited
+        needed |= server.read if not wheel and not compiles.failed else set()
+        unused = (compiles.missing & compiles.optional) - needed if self._job.cmake else set()
+        calls = sorted(
+            (c for c in compiles.calls.values() if c.key not in unused), key=lambda c: c.key
+        )
+        states = list(self._tree.changes)
+        used = list(dict.fromkeys(call.changes for call in calls))
+        kept = {content for number in used for _, content in states[number].written}
+        for file in Path(paths.CHANGED).iterdir():
+            if file.name not in kept:
+                file.unlink()
+        return PassResult(
+            calls=tuple(replace(call, changes=used.index(call.changes)) for call in calls),
+            changes=tuple(states[number] for number in used),
+            to_run=tuple(sorted(server.twins.awaited)),
+            libraries=tuple(sorted(server.links.wanted)),
+            packages=tuple(sorted(set(_packages()))),
+            wheel=wheel,
+            failure=None if wheel else output.failure_in(printed),
+            not_found=output.not_found_in(printed),
+        )

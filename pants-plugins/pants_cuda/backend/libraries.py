@@ -1,0 +1,61 @@
+"""Describes the libraries that a project's links name, and that we supply, as dependencies."""
+
+from __future__ import annotations
+
+import posixpath
+from collections.abc import Collection, Iterator
+from dataclasses import replace
+
+from pants_cuda.backend import paths
+from pants_cuda.backend.job import OPENMP, TORCH
+from pants_cuda.backend.project import ProjectBuild
+from pants_cuda.errors import CudaError
+from pants_cuda.facts.cuda_libs import CUDART, LIBS, OF_THE_DRIVER
+from pants_cuda.model.binary import Extension
+from pants_cuda.model.dependency import Dependency
+from pants_cuda.model.torch import FULL
+from pants_cuda.plan import dependencies, torch_dependency
+from pants_cuda.plan.locked_dependency import locked_dependency
+
+OF_CUDA = (CUDART.name, *OF_THE_DRIVER, *LIBS)
+
+
+def _torch(build: ProjectBuild, openmp: Dependency) -> Dependency:
+    """With all that a binary might need of it. A link keeps only what it does."""
+    api, torch, pattern = build.pattern.torch_api, build.variant.torch, build.pattern
+    assert api and torch
+    toolchain = pattern.toolchain if build.variant.torch_runtime else None
+    module = Extension(build.python, abi3=False)
+    user = replace(pattern, toolchain=toolchain, extension=module, dependencies=(openmp,))
+    return torch_dependency.among_dependencies(user, api, torch)[-1]
+
+
+def named_dependencies(
+    build: ProjectBuild, names: Collection[str], every: Collection[str], folder: str
+) -> Iterator[tuple[list[str], Dependency]]:
+    """For a binary in this folder, each with the names that it answers.
+
+    `every` has the names in all links, since a lock's libraries get their private names together.
+    """
+    pattern, platform = build.pattern, build.variant.platform
+    if cuda := [name for name in names if name in OF_CUDA]:
+        if pattern.toolchain is None:
+            raise CudaError("it links CUDA, but the wheel's field `toolchains` is empty. Set it.")
+        wanted = (*cuda, *build.planned.cuda_libs)
+        for dependency in dependencies.cuda(wanted, pattern.toolchain, build.variant, folder):
+            yield [dependency.name], dependency
+    openmp = dependencies.openmp(pattern.host, platform, folder)
+    # `at::parallel_for` is inline, and sizes its buffers by PyTorch's own OpenMP runtime.
+    shares_openmp = pattern.torch_api == FULL
+    if OPENMP in names and not shares_openmp:
+        yield [OPENMP], openmp
+    if TORCH in names or (OPENMP in names and shares_openmp):
+        yield [TORCH, *[OPENMP] * shares_openmp], _torch(build, openmp)
+    for node, headers in zip(build.planned.locked, build.locked_headers):
+        if any(paths.inside(name, headers.mount) for name in names):
+            own = sorted(name for name in every if paths.inside(name, headers.mount))
+            yield own, locked_dependency(node, platform, map(posixpath.basename, own))
+    for name in names:
+        if rest := paths.below(name, paths.REQUIREMENTS):
+            place, file = posixpath.split(rest)
+            yield [name], Dependency(file, folders=(place,), from_wheels=(file,))

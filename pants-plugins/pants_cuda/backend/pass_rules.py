@@ -1,0 +1,249 @@
+"""Runs a project's backend again and again, until it has had the real object of every compile."""
+
+from __future__ import annotations
+
+import posixpath
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+from pants.engine.fs import AddPrefix, Digest, FileEntry
+from pants.util.frozendict import FrozenDict
+from pants.util.logging import LogLevel
+
+from pants_cuda.backend import paths
+from pants_cuda.backend.bench_rules import BenchRequest, mount_bench
+from pants_cuda.backend.compile_rules import Answered, compile_all, groups_of
+from pants_cuda.backend.inside.pass_tool import RUN_PASS
+from pants_cuda.backend.job import (
+    DEVICE_OPTIMISER,
+    Learnt,
+    PassJob,
+    PassResult,
+    SuppliedLibrary,
+    Tidying,
+    TidyWheel,
+)
+from pants_cuda.backend.libraries import named_dependencies
+from pants_cuda.backend.project import ProjectBuild
+from pants_cuda.backend.source_rules import project_sources, with_requirements
+from pants_cuda.compile.command import wants_debug_info
+from pants_cuda.engine.compat import add_prefix, collect_rules, implicitly, rule
+from pants_cuda.engine.files import moved
+from pants_cuda.engine.local_rules import MemoryBudgetRequest, set_memory_budget
+from pants_cuda.engine.replies import Reply
+from pants_cuda.engine.tool_rules import Sandbox, run_tool
+from pants_cuda.errors import CudaError, blaming
+from pants_cuda.facts.cuda_libs import CUDART
+from pants_cuda.facts.schemes import rpath
+from pants_cuda.graph.rules import Graph
+from pants_cuda.link.rules import supplies_for
+from pants_cuda.model.binary import Binary
+from pants_cuda.targets import project as fields
+
+# Each level of generator takes a pass, and so may a trial that was taken for a compile.
+_MOST_PASSES = 40
+_MOST_PASSES_WITH_NO_NEW_SOURCE = 5
+_WHAT_IT_SEES = (
+    "The build sees only `sources`, `dependencies`, its requirements and the toolchain: none of"
+    " this machine's files, programs or variables. Set variables with the field `env`."
+)
+
+
+@dataclass(frozen=True)
+class Knowledge:
+    """All that the passes so far have shown the build to need."""
+
+    requirements: frozenset[str] = frozenset()
+    libraries: frozenset[str] = frozenset()
+    results: FrozenDict[str, Any] = FrozenDict()  # A file or a failure, by the key of each call.
+    rpaths: tuple[tuple[str, str], ...] = ()
+    debug: bool = False
+
+
+@dataclass(frozen=True)
+class Pass:
+    reply: Reply[PassResult]
+    result: PassResult
+    sources: Digest
+    requirements: Digest
+
+
+async def _supply(
+    build: ProjectBuild, names: Collection[str]
+) -> tuple[tuple[SuppliedLibrary, ...], list[FileEntry]]:
+    with blaming(build.where):
+        named = list(named_dependencies(build, names, names, ""))
+    # Until a link names it, a library is neither fetched nor made a stub of.
+    named = [(own, dependency) for own, dependency in named if set(own) & set(names)]
+    supplies = await supplies_for(build.pattern, (d for _, d in named), Graph((), ()))
+    libraries = [SuppliedLibrary(DEVICE_OPTIMISER, (), False)] * (DEVICE_OPTIMISER in names)
+    files = {}
+    for (own, _), supply in zip(named, supplies):
+        links = {posixpath.basename(file.path): file for file in supply.link}
+        ships = {file.file_digest for file in supply.link} <= {f.file_digest for f in supply.ship}
+        libraries += (SuppliedLibrary(name, tuple(links), ships) for name in own)
+        files.update(links)
+    return tuple(libraries), [
+        moved(f, f"{paths.ROOT}{paths.LIBRARIES}/{n}") for n, f in files.items()
+    ]
+
+
+async def _one_pass(build: ProjectBuild, known: Knowledge, number: int) -> Pass:
+    sources = await project_sources(build, **implicitly())
+    asked = sorted({*sources.call.requirements, *known.requirements})
+    wanted = BenchRequest(
+        build, with_requirements(build, asked), DEVICE_OPTIMISER in known.libraries
+    )
+    mounted = await mount_bench(wanted, **implicitly())
+    # CMake's trials of nvcc link the runtime.
+    libraries, files = await _supply(
+        build, {*known.libraries, *[CUDART.name] * bool(build.pattern.toolchain)}
+    )
+    failures = tuple(
+        sorted((key, text) for key, text in known.results.items() if isinstance(text, str))
+    )
+    job = PassJob(
+        mounted.bench,
+        replace(sources.call, requirements=tuple(asked)),
+        Tidying(
+            build.setting(fields.InstallField),
+            build.setting(fields.ExcludeField),
+            build.pattern.external,
+        ),
+        sources.cmake,
+        Learnt(failures, libraries, known.rpaths, known.debug),
+    )
+    sandbox = Sandbox(
+        (*files, *(file for file in known.results.values() if not isinstance(file, str))),
+        mounted.mounts,
+        (f"{paths.CHANGED}/", f"{paths.WHEEL}/", f"{paths.DIST_INFO}/"),
+        await add_prefix(AddPrefix(sources.digest, f"{paths.ROOT}{paths.REPOSITORY}")),
+    )
+    description = f"Run the build of {build.where}, pass {number}"
+    reply = await run_tool(RUN_PASS, job, description, sandbox, level=LogLevel.INFO)
+    with blaming(build.where):
+        return Pass(reply, reply.answer, sources.digest, mounted.mounts[paths.REQUIREMENTS])
+
+
+def _rpaths(
+    build: ProjectBuild, wheel: TidyWheel, every: Collection[str]
+) -> Iterator[tuple[str, str]]:
+    """Only the wheel shows where a link's result goes, and so what leads from there to others."""
+    routes: dict[str, list[str]] = {}
+    for binary in () if build.variant.platform.windows else wheel.binaries:
+        folder = posixpath.dirname(binary.path)
+        named = named_dependencies(build, binary.libraries, every, folder)
+        route = rpath(folder, (*binary.folders, *(f for _, d in named for f in d.folders)))
+        routes.setdefault(binary.output, []).extend(filter(None, route.split(":")))
+    return (
+        (output, ":".join(dict.fromkeys(found)))
+        for output, found in sorted(routes.items())
+        if found
+    )
+
+
+def _learn(
+    build: ProjectBuild, known: Knowledge, result: PassResult, answers: Mapping[str, Answered]
+) -> Knowledge:
+    libraries = known.libraries | set(result.libraries)
+    with blaming(build.where):
+        rpaths = tuple(_rpaths(build, result.wheel, libraries)) if result.wheel else known.rpaths
+    return Knowledge(
+        known.requirements | set(result.requirements),
+        libraries,
+        FrozenDict({**known.results, **{key: answer.result for key, answer in answers.items()}}),
+        rpaths,
+        known.debug
+        or any(wants_debug_info(a.compiled.request.unit.settings) for a in answers.values()),
+    )
+
+
+def _facts(answer: Answered) -> set[tuple[str, object]]:
+    files = (file for file in answer.compiled.request.files if isinstance(file, FileEntry))
+    return {*((w, None) for w in answer.line.call.words), *((f.path, f.file_digest) for f in files)}
+
+
+def _never_settles(
+    build: ProjectBuild, before: Mapping[str, Answered], after: Mapping[str, Answered]
+) -> CudaError:
+    old = {fact for answer in before.values() for fact in _facts(answer)}
+    changing = sorted({name for answer in after.values() for name, _ in _facts(answer) - old})
+    return CudaError(
+        f"{build.where}: its build never settles, since these differ each time that it runs:"
+        f" {', '.join(changing[:8]) or 'the places of its libraries'}. Give the project a fixed"
+        " value for the time or the random number that it puts there, as with"
+        ' env={"SOURCE_DATE_EPOCH": "0"}.'
+    )
+
+
+def _failed(build: ProjectBuild, result: PassResult, answers: Mapping[str, Answered]) -> CudaError:
+    compiler_spoke = any(answer.compiled.failure for answer in answers.values())
+    advice = (
+        () if compiler_spoke and "No such file" not in str(result.failure) else (_WHAT_IT_SEES,)
+    )
+    return CudaError(
+        "\n\n".join((f"{build.where}: its build failed.", str(result.failure), *advice))
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class Settled:
+    """The last pass, whose wheel is the result."""
+
+    last: Pass
+    wheel: TidyWheel
+    answers: Mapping[str, Answered]
+    libraries: frozenset[str]
+
+
+@rule
+async def settle(build: ProjectBuild) -> Settled:
+    """A pass takes its objects on trust. They are right if its own compiles give them again."""
+    await set_memory_budget(MemoryBudgetRequest(), **implicitly())
+    known, sources, idle = Knowledge(), set[str](), 0
+    earlier: Mapping[str, Answered] = {}
+    number = 0
+    while True:
+        number += 1
+        done = await _one_pass(build, known, number)
+        result = done.result
+        groups = await groups_of(build, done.reply, result.calls, done.sources, done.requirements)
+        answers = await compile_all(build, groups)
+        learnt = _learn(build, known, result, answers)
+        if learnt == known:
+            if result.wheel is None:
+                raise _failed(build, result, answers)
+            return Settled(done, result.wheel, answers, known.libraries)
+        idle += {call.source for call in result.calls} <= sources
+        if idle >= _MOST_PASSES_WITH_NO_NEW_SOURCE or number >= _MOST_PASSES:
+            raise _never_settles(build, earlier, answers)
+        sources.update(call.source for call in result.calls)
+        known, earlier = learnt, answers
+
+
+@dataclass(frozen=True)
+class PlannedCompiles:
+    binaries: tuple[Binary, ...]
+
+
+@rule
+async def plan_compiles(build: ProjectBuild) -> PlannedCompiles:
+    """What the build would compile. Only the programs that it runs on the way are built."""
+    known = Knowledge()
+    for number in range(1, _MOST_PASSES + 1):
+        done = await _one_pass(build, known, number)
+        result, given = done.result, (done.sources, done.requirements)
+        to_run = (call for call in result.calls if call.key in result.to_run)
+        answers = await compile_all(build, await groups_of(build, done.reply, to_run, *given))
+        if not answers and not result.requirements:
+            break
+        known = _learn(build, known, result, answers)
+    if result.wheel is None and not result.calls:
+        raise _failed(build, result, {})
+    groups = await groups_of(build, done.reply, result.calls, *given)
+    return PlannedCompiles(tuple(group.binary for group in groups))
+
+
+def rules() -> Any:
+    return collect_rules()

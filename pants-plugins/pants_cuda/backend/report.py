@@ -1,0 +1,29 @@
+"""Says what a project's build chose, so that nothing is lost without a word."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping
+
+from pants_cuda.backend.compile_line import instruction_sets
+from pants_cuda.backend.job import CompileCall, ShippedBinary
+from pants_cuda.facts.archs import Archs
+from pants_cuda.facts.sm import sort_key
+
+
+def contents(binaries: Iterable[ShippedBinary], calls: Mapping[str, CompileCall]) -> Iterator[str]:
+    for binary in binaries:
+        words = (word for key in binary.compiles for word in calls[key].words)
+        sets, count = dict.fromkeys(instruction_sets(words)), len(binary.compiles)
+        facts = [f"{count} source{'s' * (count != 1)}", f"CPU: {' '.join(sets) or 'baseline'}"]
+        facts += [f"SMs: {', '.join(binary.sms)}"] * bool(binary.sms)
+        yield f"{binary.path}: {', '.join(facts)}"
+
+
+def missing_sms(binaries: Iterable[ShippedBinary], wanted: Archs) -> Iterator[str]:
+    """One library may be for some SMs only, but the project as a whole should serve them all."""
+    held = {sort_key(sm)[0] for binary in binaries for sm in binary.sms}
+    if held and (missing := [str(number) for number in wanted.numbers if number not in held]):
+        yield (
+            f"The project chose its own SMs, and has no code for {', '.join(missing)} of the"
+            " wheel's `archs`. If it reads a variable of its own, set that to {sms}."
+        )

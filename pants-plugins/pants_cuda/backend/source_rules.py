@@ -1,0 +1,189 @@
+"""Gathers the files that a project's build sees, and reads from them which backend to call."""
+
+from __future__ import annotations
+
+import posixpath
+import re
+from dataclasses import dataclass
+from typing import Any
+
+from packaging.utils import canonicalize_name
+from pants.core.target_types import FileSourceField, ResourceSourceField
+from pants.engine.fs import CreateDigest, Digest, FileContent, FileEntry, PathGlobs
+from pants.engine.target import (
+    HydrateSourcesRequest,
+    SourcesField,
+    Target,
+    TransitiveTargetsRequest,
+)
+
+from pants_cuda.backend import cmake_pyproject
+from pants_cuda.backend.job import BackendCall, CMakeRules
+from pants_cuda.backend.project import ProjectBuild
+from pants_cuda.engine.compat import (
+    collect_rules,
+    create_digest,
+    hydrate_sources,
+    implicitly,
+    path_globs_to_digest,
+    rule,
+    transitive_targets,
+)
+from pants_cuda.engine.files import files_in
+from pants_cuda.engine.fresh_rules import ensure_fresh
+from pants_cuda.engine.globs import escape_glob
+from pants_cuda.errors import CudaError
+from pants_cuda.metadata.declared import read_declared
+from pants_cuda.metadata.rules import (
+    TrackedRequest,
+    read_project,
+    referenced_files,
+    tracked_files,
+    version_from_git,
+)
+from pants_cuda.metadata.tables import as_toml, table_at
+from pants_cuda.targets import project as fields
+
+# What pip assumes of a project that says nothing.
+_USUAL_BACKEND, _USUAL_REQUIREMENTS = "setuptools.build_meta:__legacy__", ["setuptools>=40.8.0"]
+
+
+def project_name(requirement: str) -> str:
+    return str(canonicalize_name(re.split(r"[^\w.-]", requirement.strip())[0]))
+
+
+@dataclass(frozen=True)
+class ListedFilesRequest:
+    target: Target
+
+
+@dataclass(frozen=True)
+class ListedFiles:
+    digest: Digest
+
+
+@rule
+async def listed_files(request: ListedFilesRequest) -> ListedFiles:
+    """Those of `sources` and `dependencies`."""
+    target, files = request.target, dict[str, FileEntry]()
+    closure = await transitive_targets(TransitiveTargetsRequest([target.address]), **implicitly())
+    kinds = (FileSourceField, ResourceSourceField)
+    for field in (each.get(SourcesField) for each in (*closure.dependencies, target)):
+        for wanted in (
+            HydrateSourcesRequest(field),
+            HydrateSourcesRequest(field, for_sources_types=kinds, enable_codegen=True),
+        ):
+            hydrated = await hydrate_sources(wanted, **implicitly())
+            files.update(await files_in(hydrated.snapshot.digest))
+    return ListedFiles(await create_digest(CreateDigest(files.values())))
+
+
+async def _files_at(folder: str, *names: str) -> dict[str, FileEntry]:
+    globs = [escape_glob(posixpath.normpath(posixpath.join(folder, name))) for name in names]
+    files = await files_in(
+        await path_globs_to_digest(PathGlobs([*globs, *(f"{g}/**" for g in globs)]))
+    )
+    await ensure_fresh(files, globbed=True)
+    return files
+
+
+async def _for_cmake(
+    build: ProjectBuild, document: dict[str, Any], files: dict[str, FileEntry]
+) -> tuple[dict[str, Any], CMakeRules]:
+    """Also adds to `files` what the backend reads, since `sources` needs to list only CMake's."""
+    folder, packages = build.folder, {}
+    for package, choices in cmake_pyproject.package_choices(document):
+        for choice in choices:
+            if found := await _files_at(folder, choice):
+                packages[package] = choice
+                files.update(found)
+                break
+        if len(choices) == 1 and package not in packages:
+            raise CudaError(
+                f"{build.address}: `wheel.packages` in pyproject.toml names {choices[0]}, which has"
+                " no files. Correct the path, or check that Pants doesn't ignore it."
+            )
+    files.update(await _files_at(folder, ".gitignore", *cmake_pyproject.templates_in(document)))
+    source = table_at(document, "tool", "scikit-build", "cmake").get("source-dir", ".")
+    if (top := posixpath.normpath(f"./{folder}/{source}/CMakeLists.txt")) not in files:
+        raise CudaError(
+            f"{build.address}, field `sources`: it doesn't hold {top}. Put the BUILD file beside"
+            " the project's top CMakeLists.txt, and list that."
+        )
+    document = cmake_pyproject.with_arguments(document, build.cmake_arguments)
+    if build.gives_metadata:
+        files.update(await files_in((await referenced_files(build.metadata))[0]))
+        if build.metadata.version:
+            cmake_pyproject.set_version(document, build.metadata.version)
+    else:
+        project = await read_project(build.metadata, **implicitly())
+        cmake_pyproject.make_part_of(document, project.name, project.version, packages)
+    sources = ((name, posixpath.normpath(f"./{folder}/{path}")) for name, path in packages.items())
+    return document, CMakeRules(build.target[fields.SkipCommandsField].value or (), tuple(sources))
+
+
+def with_requirements(build: ProjectBuild, wanted: list[str]) -> tuple[str, ...]:
+    """What to install, of what a project asks for. Its target's own list has the last word."""
+    own = build.target[fields.ProjectRequirementsField].value or ()
+    replaced = {*map(project_name, own), *(["torch"] if build.pattern.torch_api else ())}
+    return tuple(sorted({*own, *(line for line in wanted if project_name(line) not in replaced)}))
+
+
+@dataclass(frozen=True)
+class ProjectSources:
+    digest: Digest
+    call: BackendCall
+    cmake: CMakeRules | None
+
+
+@rule
+async def project_sources(build: ProjectBuild) -> ProjectSources:
+    folder, own = build.folder, posixpath.join(build.folder, "pyproject.toml")
+    files = await files_in(
+        (await listed_files(ListedFilesRequest(build.target), **implicitly())).digest
+    )
+    declared = await read_declared(build.metadata.path if build.gives_metadata else own)
+    document, text, rules = declared.document, declared.text, None
+    if fault := declared.fault:
+        raise CudaError(f"{build.address}: its pyproject.toml is not valid TOML: {fault}")
+    system = table_at(document, "build-system")
+    backend, wanted = (
+        declared.backend or _USUAL_BACKEND,
+        system.get("requires", _USUAL_REQUIREMENTS),
+    )
+    if not isinstance(wanted, list) or not all(isinstance(line, str) for line in wanted):
+        raise CudaError(
+            f"{build.address}: [build-system].requires is {wanted!r}. Write a list of strings."
+        )
+    if build.is_cmake:
+        wanted = wanted if backend == cmake_pyproject.BACKEND else [cmake_pyproject.REQUIREMENT]
+        document, rules = await _for_cmake(build, document, files)
+        backend, text = cmake_pyproject.BACKEND, as_toml(document)
+    elif text is None and posixpath.join(folder, "setup.py") not in files:
+        raise CudaError(
+            f"{build.address}, field `sources`: it holds neither {own} nor a setup.py. Put the"
+            " BUILD file beside one of those. For a plain CMake project, use cuda_cmake_project."
+        )
+    env = {name: value for name, (value,) in build.texts(fields.EnvField).items()}
+    if build.gives_metadata and (found := await version_from_git(build.metadata)):
+        env.setdefault("SETUPTOOLS_SCM_PRETEND_VERSION", found.version)
+    tracked: tuple[str, ...] = ()
+    if backend.startswith("setuptools") and "setuptools-scm" in map(project_name, wanted):
+        tracked = (await tracked_files(TrackedRequest(folder), **implicitly())).paths
+    call = BackendCall(
+        folder,
+        backend,
+        tuple(map(str, system.get("backend-path", ()))),
+        tuple(wanted),
+        tuple(env.items()),
+        tuple(build.texts(fields.ConfigSettingsField).items()),
+        tracked,
+    )
+    written = {} if text is None else {own: FileContent(own, text.encode())}
+    return ProjectSources(
+        await create_digest(CreateDigest({**files, **written}.values())), call, rules
+    )
+
+
+def rules() -> Any:
+    return collect_rules()

@@ -1,1 +1,0 @@
-"""Builds CMake projects. CMake only configures; its targets become ordinary binaries."""

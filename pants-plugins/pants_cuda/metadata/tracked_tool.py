@@ -1,0 +1,29 @@
+"""Asks git for the files that it tracks."""
+
+from __future__ import annotations
+
+import os
+import subprocess
+from contextlib import suppress
+from dataclasses import dataclass
+
+from pants_cuda.sandbox.tool import Tool
+
+
+@dataclass(frozen=True)
+class TrackedJob:
+    folder: str
+    only_ignored: bool  # Only those that a `.gitignore` matches.
+
+
+def list_tracked(job: TrackedJob) -> list[str]:
+    """Those that are on the disk, by their paths from the folder."""
+    root, ignored = job.folder, ("--ignored", "--exclude-standard") * job.only_ignored
+    argv = ("git", "ls-files", "-z", "--cached", *ignored)
+    with suppress(FileNotFoundError):
+        listed = os.fsdecode(subprocess.run(argv, cwd=root, capture_output=True).stdout)
+        return [path for path in listed.split("\0") if os.path.isfile(os.path.join(root, path))]
+    return []
+
+
+LIST_TRACKED = Tool(list_tracked)
