@@ -1,5 +1,6 @@
 """Small CMake projects, configured by the real CMake and built into wheels."""
 
+from support.projects import ARM, CUDA, LINUX, SCIKIT_BUILD, WINDOWS, arm_python, build_system, cmake_project, module_source, own_build, shipped, wheel_with
 import json
 import os
 import subprocess
@@ -9,29 +10,6 @@ import pytest
 from support import packages, wine
 from support.packages import elf_in, library_in, members
 from support.project import nonce
-
-LINUX, ARM, WINDOWS = "manylinux_2_28_x86_64", "manylinux_2_28_aarch64", "win_amd64"
-
-
-def wheel_with(run, *words):
-    (wheel,) = (wheel for wheel in run.wheels if all(word in wheel.name for word in words))
-    return wheel
-
-
-def shipped(wheel):
-    return {name for name in members(wheel) if ".dist-info/" not in name}
-
-
-def small(folder, cmake, files=(), *, fields="", wheel="", pyproject=""):
-    """The files of a project whose `:wheel` has no toolchain, unless `wheel` gives one."""
-    own = {
-        "BUILD": f'cuda_cmake_project(name="native", {fields})\n'
-        f'cuda_wheel(name="wheel", dependencies=[":native"], {wheel})\n',
-        "pyproject.toml": f'[project]\nname = "{folder}"\nversion = "1.2"\n{pyproject}',
-        "CMakeLists.txt": f"cmake_minimum_required(VERSION 3.24)\n{cmake}",
-        **dict(files),
-    }
-    return {f"{folder}/{name}": text for name, text in own.items()}
 
 
 @pytest.fixture(scope="module")
@@ -100,7 +78,7 @@ install(TARGETS patched DESTINATION patched)
         "a.c": '#include "large.h"\nint value(void) { return VALUE; }\n',
     }
     for n in range(2):
-        project.write(small("patched", f"{cmake}# {n}\n", files, fields='sources=["*.*"]'))
+        project.write(cmake_project("patched", f"{cmake}# {n}\n", files, fields='sources=["*.*"]'))
         site = packages.unpack(project.package("patched:wheel").wheel, tmp_path / str(n))
         code = f"import ctypes; print(ctypes.CDLL('{site}/patched/libpatched.so').value())"
         assert packages.python(site, code) == "2"
@@ -193,7 +171,7 @@ wheel.exclude = ["*.md"]
         skip_commands=["*.pyi"],
     """
     wheel = 'pythons=["3.11", "3.12", "3.13"]'
-    project.write(small("mixed", MIXED, MIXED_FILES, fields=fields, wheel=wheel, pyproject=table))
+    project.write(cmake_project("mixed", MIXED, MIXED_FILES, fields=fields, wheel=wheel, pyproject=table))
     return project.package("mixed:wheel")
 
 
@@ -262,7 +240,7 @@ def test_the_device_link_takes_its_own_options(project):
     """
     files = {"k.cu": "__global__ void step(int *v) { ++*v; }\n", "linked/__init__.py": ""}
     wheel = 'toolchains=["toolchains:cu131"], archs="90-real"'
-    project.write(small("linked", cmake, files, wheel=wheel))
+    project.write(cmake_project("linked", cmake, files, wheel=wheel))
     assert library_in(project.package("linked:wheel").wheel, "linked/libk.so").zstd
 
 
@@ -284,7 +262,7 @@ def test_the_old_findcuda_builds_for_aarch64_into_the_package(project):
     files = {"k.cu": source, "old/__init__.py": ""}
     wheel = f'toolchains=["toolchains:cu131"], archs="90", platforms=["{ARM}"]'
     table = '[tool.scikit-build]\nwheel.packages = ["old"]'
-    project.write(small("old", cmake, files, wheel=wheel, pyproject=table))
+    project.write(cmake_project("old", cmake, files, wheel=wheel, pyproject=table))
     run = project.package("old:wheel")
     library = library_in(run.wheel, "old/libold.so")
     assert (library.machine, list(library.cubins)) == ("aarch64", ["80"])
@@ -307,7 +285,7 @@ def test_the_old_findcuda_builds_for_aarch64_into_the_package(project):
     ],
 )
 def test_what_cant_be_honoured_is_refused_with_its_line(project, lines, said):
-    project.write(small("refused", f"project(refused NONE)\n{lines}\n"))
+    project.write(cmake_project("refused", f"project(refused NONE)\n{lines}\n"))
     stderr = project.refused("package", "refused:wheel").stderr
     for text in said:
         assert text in stderr
@@ -324,7 +302,7 @@ def test_tailor_writes_targets_that_an_editor_can_use(project):
     """
     vendored = {"vendor/CMakeLists.txt": "", "vendor/pyproject.toml": "", "vendor/v.c": ""}
     sources = {"src/fresh.c": '#include "version.h"\n', "version.h.in": ""}
-    files = small("fresh", cmake, {**sources, **vendored})
+    files = cmake_project("fresh", cmake, {**sources, **vendored})
     del files["fresh/BUILD"]
     project.write(files)
     project.run("tailor", "fresh::")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import difflib
 import re
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -12,6 +13,11 @@ from pants_cuda.metadata.tables import table_at
 BACKEND = "scikit_build_core.build"
 # For a project that doesn't name that backend itself.
 REQUIREMENT = "scikit-build-core==1.2.1"
+_KEYS = (
+    *("name", "version", "description", "readme", "license", "license-files", "authors", "urls"),
+    *("maintainers", "keywords", "classifiers", "scripts", "gui-scripts", "entry-points"),
+    *("import-names", "import-namespaces", "dynamic"),
+)
 
 
 def package_choices(document: dict[str, Any]) -> Iterator[tuple[str, tuple[str, ...]]]:
@@ -69,3 +75,13 @@ def make_part_of(
     settings.pop("metadata", None)
     _table(settings, "wheel")["license-files"] = []
     settings["wheel"].setdefault("packages", packages or [])
+
+
+def drop_stray_keys(document: dict[str, Any]) -> None:
+    """Keys such as `homepage` mean nothing in [project]. A likely slip is left to be refused."""
+    project = table_at(document, "project")
+    for key in list(project):
+        if not difflib.get_close_matches(key, _KEYS, cutoff=0.75) and not re.search(
+            "requir|depend", key
+        ):
+            del project[key]

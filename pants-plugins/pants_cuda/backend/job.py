@@ -136,7 +136,7 @@ class PassResult:
     changes: tuple[TreeChanges, ...] = ()
     to_run: tuple[str, ...] = ()  # The keys of the calls that a program was run without.
     libraries: tuple[str, ...] = ()
-    requirements: tuple[str, ...] = ()  # What the backend asks for beyond those that it has.
+    requirements: tuple[str, ...] = ()  # What the backend asks for beyond its project's list.
     packages: tuple[tuple[str, str], ...] = ()  # Each folder of the requirements, with its release.
     wheel: TidyWheel | None = None
     failure: str | None = None

@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 import posixpath
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
-from pants.engine.fs import AddPrefix, Digest, FileEntry
-from pants.util.frozendict import FrozenDict
+from pants.engine.fs import AddPrefix, FileEntry
 from pants.util.logging import LogLevel
 
 from pants_cuda.backend import paths
 from pants_cuda.backend.bench_rules import BenchRequest, mount_bench
 from pants_cuda.backend.compile_rules import Answered, compile_all, groups_of
+from pants_cuda.backend.head_start import head_start, owes_nothing_to_earlier_passes, remember
 from pants_cuda.backend.inside.pass_tool import RUN_PASS
 from pants_cuda.backend.job import (
     DEVICE_OPTIMISER,
@@ -22,20 +22,17 @@ from pants_cuda.backend.job import (
     PassResult,
     SuppliedLibrary,
     Tidying,
-    TidyWheel,
 )
+from pants_cuda.backend.knowledge import Knowledge, Pass, Settled, learn
 from pants_cuda.backend.libraries import named_dependencies
 from pants_cuda.backend.project import ProjectBuild
 from pants_cuda.backend.source_rules import project_sources, with_requirements
-from pants_cuda.compile.command import wants_debug_info
 from pants_cuda.engine.compat import add_prefix, collect_rules, implicitly, rule
 from pants_cuda.engine.files import moved
 from pants_cuda.engine.local_rules import MemoryBudgetRequest, set_memory_budget
-from pants_cuda.engine.replies import Reply
 from pants_cuda.engine.tool_rules import Sandbox, run_tool
 from pants_cuda.errors import CudaError, blaming
 from pants_cuda.facts.cuda_libs import CUDART
-from pants_cuda.facts.schemes import rpath
 from pants_cuda.graph.rules import Graph
 from pants_cuda.link.rules import supplies_for
 from pants_cuda.model.binary import Binary
@@ -48,25 +45,6 @@ _WHAT_IT_SEES = (
     "The build sees only `sources`, `dependencies`, its requirements and the toolchain: none of"
     " this machine's files, programs or variables. Set variables with the field `env`."
 )
-
-
-@dataclass(frozen=True)
-class Knowledge:
-    """All that the passes so far have shown the build to need."""
-
-    requirements: frozenset[str] = frozenset()
-    libraries: frozenset[str] = frozenset()
-    results: FrozenDict[str, Any] = FrozenDict()  # A file or a failure, by the key of each call.
-    rpaths: tuple[tuple[str, str], ...] = ()
-    debug: bool = False
-
-
-@dataclass(frozen=True)
-class Pass:
-    reply: Reply[PassResult]
-    result: PassResult
-    sources: Digest
-    requirements: Digest
 
 
 async def _supply(
@@ -126,39 +104,6 @@ async def _one_pass(build: ProjectBuild, known: Knowledge, number: int) -> Pass:
         return Pass(reply, reply.answer, sources.digest, mounted.mounts[paths.REQUIREMENTS])
 
 
-def _rpaths(
-    build: ProjectBuild, wheel: TidyWheel, every: Collection[str]
-) -> Iterator[tuple[str, str]]:
-    """Only the wheel shows where a link's result goes, and so what leads from there to others."""
-    routes: dict[str, list[str]] = {}
-    for binary in () if build.variant.platform.windows else wheel.binaries:
-        folder = posixpath.dirname(binary.path)
-        named = named_dependencies(build, binary.libraries, every, folder)
-        route = rpath(folder, (*binary.folders, *(f for _, d in named for f in d.folders)))
-        routes.setdefault(binary.output, []).extend(filter(None, route.split(":")))
-    return (
-        (output, ":".join(dict.fromkeys(found)))
-        for output, found in sorted(routes.items())
-        if found
-    )
-
-
-def _learn(
-    build: ProjectBuild, known: Knowledge, result: PassResult, answers: Mapping[str, Answered]
-) -> Knowledge:
-    libraries = known.libraries | set(result.libraries)
-    with blaming(build.where):
-        rpaths = tuple(_rpaths(build, result.wheel, libraries)) if result.wheel else known.rpaths
-    return Knowledge(
-        known.requirements | set(result.requirements),
-        libraries,
-        FrozenDict({**known.results, **{key: answer.result for key, answer in answers.items()}}),
-        rpaths,
-        known.debug
-        or any(wants_debug_info(a.compiled.request.unit.settings) for a in answers.values()),
-    )
-
-
 def _facts(answer: Answered) -> set[tuple[str, object]]:
     files = (file for file in answer.compiled.request.files if isinstance(file, FileEntry))
     return {*((w, None) for w in answer.line.call.words), *((f.path, f.file_digest) for f in files)}
@@ -187,21 +132,9 @@ def _failed(build: ProjectBuild, result: PassResult, answers: Mapping[str, Answe
     )
 
 
-@dataclass(frozen=True, eq=False)
-class Settled:
-    """The last pass, whose wheel is the result."""
-
-    last: Pass
-    wheel: TidyWheel
-    answers: Mapping[str, Answered]
-    libraries: frozenset[str]
-
-
-@rule
-async def settle(build: ProjectBuild) -> Settled:
+async def _settle_from(build: ProjectBuild, known: Knowledge) -> Settled:
     """A pass takes its objects on trust. They are right if its own compiles give them again."""
-    await set_memory_budget(MemoryBudgetRequest(), **implicitly())
-    known, sources, idle = Knowledge(), set[str](), 0
+    sources, idle = set[str](), 0
     earlier: Mapping[str, Answered] = {}
     number = 0
     while True:
@@ -210,16 +143,27 @@ async def settle(build: ProjectBuild) -> Settled:
         result = done.result
         groups = await groups_of(build, done.reply, result.calls, done.sources, done.requirements)
         answers = await compile_all(build, groups)
-        learnt = _learn(build, known, result, answers)
+        learnt = learn(build, known, result, answers)
         if learnt == known:
             if result.wheel is None:
                 raise _failed(build, result, answers)
-            return Settled(done, result.wheel, answers, known.libraries)
+            return Settled(done, result.wheel, answers, known)
         idle += {call.source for call in result.calls} <= sources
         if idle >= _MOST_PASSES_WITH_NO_NEW_SOURCE or number >= _MOST_PASSES:
             raise _never_settles(build, earlier, answers)
         sources.update(call.source for call in result.calls)
         known, earlier = learnt, answers
+
+
+@rule
+async def settle(build: ProjectBuild) -> Settled:
+    await set_memory_budget(MemoryBudgetRequest(), **implicitly())
+    guess = await head_start(build, (await project_sources(build, **implicitly())).digest)
+    settled = await _settle_from(build, guess or Knowledge())
+    if guess and not owes_nothing_to_earlier_passes(build, settled):
+        settled = await _settle_from(build, Knowledge())
+    remember(build, settled)
+    return settled
 
 
 @dataclass(frozen=True)
@@ -236,9 +180,9 @@ async def plan_compiles(build: ProjectBuild) -> PlannedCompiles:
         result, given = done.result, (done.sources, done.requirements)
         to_run = (call for call in result.calls if call.key in result.to_run)
         answers = await compile_all(build, await groups_of(build, done.reply, to_run, *given))
-        if not answers and not result.requirements:
+        if not answers and set(result.requirements) <= known.requirements:
             break
-        known = _learn(build, known, result, answers)
+        known = learn(build, known, result, answers)
     if result.wheel is None and not result.calls:
         raise _failed(build, result, {})
     groups = await groups_of(build, done.reply, result.calls, *given)

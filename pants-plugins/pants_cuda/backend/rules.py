@@ -13,8 +13,9 @@ from pants.util.frozendict import FrozenDict
 
 from pants_cuda.backend import paths, report
 from pants_cuda.backend.job import LIMITED_API, ShippedBinary, TidyWheel
+from pants_cuda.backend.knowledge import Settled
 from pants_cuda.backend.libraries import OF_CUDA, named_dependencies
-from pants_cuda.backend.pass_rules import Settled, settle
+from pants_cuda.backend.pass_rules import settle
 from pants_cuda.backend.project import ProjectBuild
 from pants_cuda.engine.compat import collect_rules, concurrently, create_digest, implicitly, rule
 from pants_cuda.engine.files import moved
@@ -65,7 +66,7 @@ def _dependencies(
     names = [name for name in shipped.libraries if uses_cuda or name not in OF_CUDA]
     names += [CUDART.name] * uses_cuda
     folder, answered = posixpath.dirname(shipped.path), set()
-    for own, dependency in named_dependencies(build, names, settled.libraries, folder):
+    for own, dependency in named_dependencies(build, names, settled.known.libraries, folder):
         answered.update(own)
         # A link drops a library of which it uses nothing.
         if dependency.name != "libgomp" or any("gomp" in name for name in shipped.needed):

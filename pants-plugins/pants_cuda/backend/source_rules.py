@@ -113,6 +113,7 @@ async def _for_cmake(
     document = cmake_pyproject.with_arguments(document, build.cmake_arguments)
     if build.gives_metadata:
         files.update(await files_in((await referenced_files(build.metadata))[0]))
+        cmake_pyproject.drop_stray_keys(document)
         if build.metadata.version:
             cmake_pyproject.set_version(document, build.metadata.version)
     else:

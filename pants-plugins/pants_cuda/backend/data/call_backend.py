@@ -28,7 +28,8 @@ def call(job: dict[str, Any], hook: str, *arguments: object) -> None:
         # The backend's own frames say nothing to the project's author.
         frames = traceback.extract_tb(error.__traceback__)
         own = [frame for frame in frames if not frame.filename.startswith(tuple(job["hidden"]))]
-        summary = traceback.format_exception_only(type(error), error)
+        errors = (error, *getattr(error, "exceptions", ()))
+        summary = (line for each in errors for line in traceback.format_exception_only(each))
         sys.exit("".join((*traceback.format_list(own), *summary)))
     with open(os.path.join(job["answers"], hook), "w") as file:
         json.dump(answer, file)

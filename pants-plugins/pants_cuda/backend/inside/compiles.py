@@ -12,17 +12,20 @@ from dataclasses import replace
 from pathlib import Path
 
 from pants_cuda.backend import paths
-from pants_cuda.backend.inside.machine import Machine
+from pants_cuda.backend.inside.machine import SOURCE_TIME, Machine
 from pants_cuda.backend.inside.shim_call import ShimCall, ShimExit
 from pants_cuda.backend.inside.tree import WatchedTree
 from pants_cuda.backend.job import CompileCall, Learnt
 from pants_cuda.facts.platforms import LINUX_X86_64, Platform
+from pants_cuda.sandbox.hashing import sha256_of
 
 _BLANK = "0" * 32
-# Its `main` lets a program be made of it, which fails.
+# Its `main` lets a program be made of it, which fails. None for Windows is ever run.
 _TEMPLATE = f"""\
 __attribute__((used)) static const char mark[] = "{paths.PLACEHOLDER.decode()}{_BLANK}";
+#ifndef _WIN32
 __attribute__((weak)) int main(void) {{ return 1; }}
+#endif
 """
 _MARK = re.compile(re.escape(paths.PLACEHOLDER) + rb"(.{32})")
 
@@ -62,7 +65,8 @@ class Compiles:
     ) -> CompileCall:
         """A path doesn't name a source, nor a command a compile: builds write files over."""
         facts = (tool, shim.folder, source, tuple(words))
-        content = hashlib.sha256(shim.real(source).read_bytes()).digest()
+        file = shim.real(source)
+        content = None if file.stat().st_mtime == SOURCE_TIME else sha256_of(str(file))
         with self.lock:
             keys = (key_of(facts, native, content, turn) for turn in itertools.count())
             key = next(key for key in keys if key not in self.calls)

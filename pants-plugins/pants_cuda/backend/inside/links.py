@@ -240,7 +240,8 @@ class Links:
             shape = (f"-Xlinker={n}={v}" for n, v in _linker_options(options, *_SHAPE))
             words = (word for option in shape for word in option.split("=", 1))
             gcc = self._machine.gcc(platform, "gcc")
-            shim.run(gcc, *["-shared"] * shared, *words, stand_in, "-Wl,--build-id", "-o", output)
+            kind = ["-shared"] * shared + ["-nostdlib"] * (shared or platform.windows)
+            shim.run(gcc, *kind, *words, stand_in, "-Wl,--build-id", "-o", output)
         elif trial or platform != bench.platform:
             self.run_linker(shim, tool, options, platform)
         else:

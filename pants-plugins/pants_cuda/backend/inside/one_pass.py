@@ -122,9 +122,9 @@ class OnePass:
         status, printed = self._call_backend()
         self._refuse_what_it_may_not_do(status, printed)
         server, compiles = self._server, self._server.compiles
-        asked = set(self._answer("get_requires_for_build_wheel") or ())
-        if more := asked - set(self._job.call.requirements):
-            return PassResult(requirements=tuple(sorted(more)))
+        asked = tuple(sorted(self._answer("get_requires_for_build_wheel") or ()))
+        if not set(asked) <= set(self._job.call.requirements):
+            return PassResult(requirements=asked)
         built = None if status else self._answer("build_wheel")
         wheel, needed = self._tidy(built) if built else (None, set())
         # A `cuda_cmake_project` doesn't compile a target that neither ships nor is read.
@@ -145,6 +145,7 @@ class OnePass:
             changes=tuple(states[number] for number in used),
             to_run=tuple(sorted(server.twins.awaited)),
             libraries=tuple(sorted(server.links.wanted)),
+            requirements=asked,
             packages=tuple(sorted(set(_packages()))),
             wheel=wheel,
             failure=None if wheel else output.failure_in(printed),

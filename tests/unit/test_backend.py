@@ -5,7 +5,6 @@ import shlex
 
 import pytest
 import tomllib
-
 from pants_cuda.cmake import commands
 from pants_cuda.cmake.arguments import cmake_arguments, first_entries
 from pants_cuda.cmake.compile_line import read_compile_line
@@ -24,6 +23,7 @@ from pants_cuda.cmake.project import (
     SourceGroup,
 )
 from pants_cuda.cmake.scikit_build import ScikitBuild, read_scikit_build
+
 from pants_cuda.errors import CudaError
 from pants_cuda.facts.archs import parse_archs
 from pants_cuda.facts.platforms import LINUX_X86_64, WINDOWS

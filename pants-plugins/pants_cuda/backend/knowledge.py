@@ -1,0 +1,82 @@
+"""What the passes of one project's build have shown so far."""
+
+from __future__ import annotations
+
+import posixpath
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from pants.engine.fs import Digest
+from pants.util.frozendict import FrozenDict
+
+from pants_cuda.backend.compile_rules import Answered
+from pants_cuda.backend.job import PassResult, TidyWheel
+from pants_cuda.backend.libraries import named_dependencies
+from pants_cuda.backend.project import ProjectBuild
+from pants_cuda.compile.command import wants_debug_info
+from pants_cuda.engine.replies import Reply
+from pants_cuda.errors import blaming
+from pants_cuda.facts.schemes import rpath
+
+
+@dataclass(frozen=True)
+class Knowledge:
+    """What the next pass is given."""
+
+    requirements: frozenset[str] = frozenset()
+    libraries: frozenset[str] = frozenset()
+    results: FrozenDict[str, Any] = FrozenDict()  # A file or a failure, by the key of each call.
+    rpaths: tuple[tuple[str, str], ...] = ()
+    debug: bool = False
+
+
+@dataclass(frozen=True)
+class Pass:
+    reply: Reply[PassResult]
+    result: PassResult
+    sources: Digest
+    requirements: Digest
+
+
+@dataclass(frozen=True, eq=False)
+class Settled:
+    """The last pass, whose wheel is the result."""
+
+    last: Pass
+    wheel: TidyWheel
+    answers: Mapping[str, Answered]
+    known: Knowledge
+
+
+def _rpaths(
+    build: ProjectBuild, wheel: TidyWheel, every: Collection[str]
+) -> Iterator[tuple[str, str]]:
+    """Only the wheel shows where a link's result goes, and so what leads from there to others."""
+    routes: dict[str, list[str]] = {}
+    for binary in () if build.variant.platform.windows else wheel.binaries:
+        folder = posixpath.dirname(binary.path)
+        named = named_dependencies(build, binary.libraries, every, folder)
+        route = rpath(folder, (*binary.folders, *(f for _, d in named for f in d.folders)))
+        routes.setdefault(binary.output, []).extend(filter(None, route.split(":")))
+    return (
+        (output, ":".join(dict.fromkeys(found)))
+        for output, found in sorted(routes.items())
+        if found
+    )
+
+
+def learn(
+    build: ProjectBuild, known: Knowledge, result: PassResult, answers: Mapping[str, Answered]
+) -> Knowledge:
+    libraries = known.libraries | set(result.libraries)
+    with blaming(build.where):
+        rpaths = tuple(_rpaths(build, result.wheel, libraries)) if result.wheel else known.rpaths
+    return Knowledge(
+        known.requirements | set(result.requirements),
+        libraries,
+        FrozenDict({**known.results, **{key: answer.result for key, answer in answers.items()}}),
+        rpaths,
+        known.debug
+        or any(wants_debug_info(a.compiled.request.unit.settings) for a in answers.values()),
+    )
