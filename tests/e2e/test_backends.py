@@ -104,14 +104,22 @@ def built(project):
 
 @pytest.mark.parametrize(
     ("platform", "own", "neon", "system"),
-    [(LINUX, 781, 0, "linux x86_64"), (ARM, 782, 1, "linux aarch64"), (WINDOWS, 741, 0, "win32 AMD64")],
+    [
+        (LINUX, 781, 0, "linux x86_64"),
+        (ARM, 782, 1, "linux aarch64"),
+        (WINDOWS, 741, 0, "win32 AMD64"),
+    ],
 )
-def test_a_setup_script_and_its_cmake_get_true_answers(built, tmp_path, platform, own, neon, system):
+def test_a_setup_script_and_its_cmake_get_true_answers(
+    built, tmp_path, platform, own, neon, system
+):
     wheel = wheel_with(built, "plain-", platform)
     code = "from plain import driven, own; print(own.value, driven.value)"
     assert run_on(platform, wheel, tmp_path, code) == f"{own} {neon}"
     assert members(wheel)["plain/system.txt"].decode() == system
-    assert {"Version: 2.1", "Requires-Dist: packaging"} <= set(packages.metadata(wheel).splitlines())
+    assert {"Version: 2.1", "Requires-Dist: packaging"} <= set(
+        packages.metadata(wheel).splitlines()
+    )
 
 
 @pytest.mark.parametrize(("platform", "size"), [(LINUX, "8"), (ARM, "8"), (WINDOWS, "4")])
@@ -193,7 +201,7 @@ def test_the_build_sees_nothing_of_the_machine(project, tmp_path):
     (tmp_path / "secret").write_text("")
     looks = f"""
 import shutil
-seen = [os.path.exists(p) for p in ({str(tmp_path / "secret")!r}, {str(project.root)!r}, "/etc/passwd")]
+seen = list(map(os.path.exists, {[str(tmp_path / "secret"), str(project.root), "/etc/passwd"]}))
 seen += [os.environ.get("OF_THE_MACHINE"), shutil.which("git"), os.uname().nodename, os.getcwd()]
 open("pk/seen.py", "w").write(repr(seen))
 """

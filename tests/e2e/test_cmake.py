@@ -1,6 +1,5 @@
-"""Small CMake projects, configured by the real CMake and built into wheels."""
+"""`cuda_cmake_project`: its fields, CUDA, Python modules and cross builds."""
 
-from support.projects import ARM, CUDA, LINUX, SCIKIT_BUILD, WINDOWS, arm_python, build_system, cmake_project, module_source, own_build, shipped, wheel_with
 import json
 import os
 import subprocess
@@ -10,6 +9,16 @@ import pytest
 from support import packages, wine
 from support.packages import elf_in, library_in, members
 from support.project import nonce
+from support.projects import (
+    ARM,
+    CUDA,
+    LINUX,
+    WINDOWS,
+    cmake_project,
+    module_source,
+    shipped,
+    wheel_with,
+)
 
 
 @pytest.fixture(scope="module")
@@ -20,7 +29,10 @@ def traps(project):
 
 def test_generated_files_and_a_version_script_make_one_working_library(traps, tmp_path):
     wheel = wheel_with(traps, LINUX)
-    assert [name for name in shipped(wheel) if "libcore" in name] == ["traps/libcore.so"]
+    copies = [
+        name for name in shipped(wheel) if "libcore" in name and library_in(wheel, name).cubins
+    ]
+    assert copies == ["traps/libcore.so"]
     site = packages.install(wheel, tmp_path)
     code = f"""
         import ctypes
@@ -40,9 +52,8 @@ def test_a_static_library_gives_only_the_members_that_are_needed(traps):
     assert "nowhere" not in elf_in(wheel_with(traps, LINUX), "traps/libcore.so").imports
 
 
-def test_install_code_runs_and_a_post_build_step_is_named(traps):
+def test_install_code_runs(traps):
     assert members(wheel_with(traps, LINUX))["traps/note.txt"] == b"hello"
-    assert "POST_BUILD step at examples/cmake_traps/CMakeLists.txt:20 is not run" in traps.stderr
 
 
 def test_a_cross_build_runs_the_projects_generator_on_this_machine(traps, tmp_path):
@@ -51,16 +62,16 @@ def test_a_cross_build_runs_the_projects_generator_on_this_machine(traps, tmp_pa
     assert wine.python(site, f"import ctypes; print(ctypes.CDLL({path!r}).answer())") == "42"
 
 
-def test_a_comment_configures_again_and_compiles_nothing(project, traps):
+def test_a_comment_takes_one_pass_and_compiles_nothing(project, traps):
     before = wheel_with(traps, LINUX).read_bytes()
     folder = project.root / "examples/cmake_traps"
     build = (folder / "BUILD").read_text().replace(', "win_amd64"', "")
     lists = f"{(folder / 'CMakeLists.txt').read_text()}# {nonce()}\n"
     project.write({folder / "CMakeLists.txt": lists, folder / "BUILD": build})
     again = project.package("examples/cmake_traps:wheel")
-    assert len(again.ran("Configure")) == 1
+    assert len(again.ran("Run the build")) == 1
     assert again.compilers == []
-    # This configure ran in another sandbox, whose path would show in the library.
+    # This pass ran in another sandbox, whose path would show in the library.
     assert again.wheel.read_bytes() == before
 
 
@@ -162,7 +173,6 @@ def mixed(project):
     table = """
 [tool.scikit-build]
 cmake.define.GIVEN = "1"
-cmake.verbose = true
 wheel.py-api = "cp312"
 wheel.exclude = ["*.md"]
 """
@@ -171,7 +181,9 @@ wheel.exclude = ["*.md"]
         skip_commands=["*.pyi"],
     """
     wheel = 'pythons=["3.11", "3.12", "3.13"]'
-    project.write(cmake_project("mixed", MIXED, MIXED_FILES, fields=fields, wheel=wheel, pyproject=table))
+    project.write(
+        cmake_project("mixed", MIXED, MIXED_FILES, fields=fields, wheel=wheel, pyproject=table)
+    )
     return project.package("mixed:wheel")
 
 
@@ -205,11 +217,10 @@ def test_py_api_gives_one_wheel_from_its_python_on(mixed):
     ]
 
 
-def test_what_is_not_found_or_passed_over_is_shown_with_the_instruction_sets(mixed):
+def test_what_is_not_found_or_left_out_is_shown_with_the_instruction_sets(mixed):
     for text in (
         "Could NOT find Git",
         "Could NOT find OpenSSL",
-        "passed over: cmake.verbose",
         "mixed/plugins/libplugin.so: 1 source, CPU: avx2",
         "mixed/libbase.so: 1 source, CPU: baseline",
         "serve only to link against: lib/libwhole.a.",
@@ -230,6 +241,144 @@ def test_pybind11_serves_every_python_and_kernels_compile_once(project, tmp_path
     assert packages.python(site, "import doubler as d; print(d.on_cpu(21), d.version)") == "42 1.0"
 
 
+def test_a_free_threaded_python_gets_no_stable_module_and_numpy_may_be_pinned(project):
+    cmake = """
+        project(free C)
+        find_package(Python REQUIRED COMPONENTS
+          Interpreter Development.Module NumPy ${SKBUILD_SABI_COMPONENT})
+        if(TARGET Python::SABIModule)
+          set(stable USE_SABI 3.10)
+        endif()
+        Python_add_library(m MODULE WITH_SOABI ${stable} m.c)
+        target_link_libraries(m PRIVATE Python::NumPy)
+        install(TARGETS m DESTINATION free)
+    """
+    files = {"m.c": module_source("m", "NPY_SIZEOF_LONG", "#include <numpy/numpyconfig.h>")}
+    pins = ["numpy==2.2.6; python_version < '3.11'", "numpy==2.3.5; python_version >= '3.11'"]
+    table = '[tool.scikit-build]\nwheel.py-api = "cp310"\n'
+    fields, wheel = f"build_requirements={pins}", 'pythons=["3.10", "3.14t"]'
+    project.write(cmake_project("free", cmake, files, fields=fields, wheel=wheel, pyproject=table))
+    run = project.package("free:wheel")
+    assert shipped(wheel_with(run, "cp310-abi3")) == {"free/m.abi3.so"}
+    assert shipped(wheel_with(run, "cp314t")) == {"free/m.cpython-314t-x86_64-linux-gnu.so"}
+
+
+STUBS = """
+    project(stubs C)
+    find_package(Python REQUIRED COMPONENTS Interpreter Development.Module)
+    Python_add_library(five MODULE WITH_SOABI five.c)
+    add_custom_command(OUTPUT five.pyi DEPENDS five VERBATIM
+      COMMAND ${Python_EXECUTABLE} -c "print('value =', __import__('five').value)" > five.pyi)
+    add_custom_target(stub ALL DEPENDS five.pyi)
+    install(TARGETS five DESTINATION stubs)
+    install(FILES ${CMAKE_BINARY_DIR}/five.pyi DESTINATION stubs)
+"""
+
+
+def test_a_stub_that_is_made_by_importing_the_module_ships_on_every_platform(project):
+    wheel = f'pythons=["3.12"], platforms={[LINUX, ARM, WINDOWS]}'
+    project.write(cmake_project("stubs", STUBS, {"five.c": module_source("five", 5)}, wheel=wheel))
+    stubs = [members(wheel)["stubs/five.pyi"] for wheel in project.package("stubs:wheel").wheels]
+    assert stubs == [b"value = 5\n"] * 3
+
+
+MEASURES = """
+    project(measures C)
+    add_executable(ruler ruler.c)
+    add_custom_target(measure ALL COMMAND ruler > sizes.txt)
+    add_library(k SHARED k.c)
+    install(TARGETS k DESTINATION measures)
+    install(FILES ${CMAKE_BINARY_DIR}/sizes.txt DESTINATION measures)
+"""
+RULER = {
+    "ruler.c": '#include <stdio.h>\nint main() { printf("%d %d", (int)sizeof(long), (char)-1); }\n',
+    "k.c": "int k;\n",
+}
+
+
+def test_a_program_that_the_build_runs_answers_for_the_wheels_platform_or_is_refused(project):
+    project.write(cmake_project("measures", MEASURES, RULER, wheel=f"platforms={[ARM]}"))
+    assert members(project.package("measures:wheel").wheel)["measures/sizes.txt"] == b"8 255"
+    project.write(cmake_project("measures", MEASURES, RULER, wheel=f"platforms={[WINDOWS]}"))
+    stderr = project.refused("package", "measures:wheel").stderr
+    assert "measures/ruler.c has `long`" in stderr and 'portable=["ruler"]' in stderr
+
+
+def test_windows_gets_its_own_ptx_and_libraries_in_microsofts_spelling(project):
+    cmake = """
+        project(native C CUDA)
+        add_library(k SHARED k.c)
+        target_link_libraries(k PRIVATE Ws2_32)
+        add_library(kernels OBJECT store.cu)
+        set_target_properties(kernels PROPERTIES CUDA_PTX_COMPILATION ON)
+        install(TARGETS k RUNTIME DESTINATION native)
+        install(FILES $<TARGET_OBJECTS:kernels> DESTINATION native)
+    """
+    files = {
+        "k.c": "int WSAGetLastError(void);\nint f(void) { return WSAGetLastError(); }\n",
+        "store.cu": 'extern "C" __global__ void store(long value, long *to) { *to = value; }\n',
+    }
+    project.write(cmake_project("native", cmake, files, wheel=f"{CUDA}, platforms={[WINDOWS]}"))
+    wheel = project.package("native:wheel").wheel
+    assert "WS2_32.dll" in library_in(wheel, "native/libk.dll").needed
+    assert b".param .u32 store_param_0" in members(wheel)["native/store.ptx"]
+
+
+@pytest.mark.parametrize(("name", "platform"), [("nvrtc", LINUX), ("cudadevrt", WINDOWS)])
+def test_a_library_that_is_copied_from_the_toolkit_is_refused(project, name, platform):
+    cmake = f"""
+        project(copies C)
+        find_package(CUDAToolkit REQUIRED)
+        find_library(FILE {name} HINTS ${{CUDAToolkit_LIBRARY_DIR}} REQUIRED)
+        file(REAL_PATH ${{FILE}} real)
+        install(FILES ${{real}} DESTINATION copies)
+    """
+    project.write(cmake_project("copies", cmake, wheel=f"{CUDA}, platforms={[platform]}"))
+    stderr = project.refused("package", "copies:wheel").stderr
+    assert f"copies/lib{name}" in stderr and "is copied from the toolchain" in stderr
+
+
+def test_native_targets_link_the_projects_library_and_share_its_runtime_and_data(project, tmp_path):
+    cmake = """
+        project(beside CUDA)
+        add_library(one SHARED one.cu)
+        set_target_properties(one PROPERTIES CUDA_ARCHITECTURES OFF)
+        target_compile_options(one PRIVATE -arch=sm_90a)
+        install(TARGETS one DESTINATION beside)
+        install(FILES one.cu DESTINATION ${SKBUILD_DATA_DIR}/share)
+    """
+    files = {
+        "one.cu": '__global__ void k() {}\nextern "C" int one() { return 1; }\n',
+        "wrap.c": module_source("wrap", "one()", "int one(void);"),
+        "two.cu": packages.KERNEL,
+        "BUILD": f"""
+            cuda_cmake_project(name="native", sources=["CMakeLists.txt", "one.cu"])
+            cuda_extension(name="wrap", module="beside.wrap", sources=["wrap.c", "two.cu"],
+                           dependencies=[":native"])
+            cuda_wheel(name="wheel", dependencies=[":wrap"], pythons=["3.12"], {CUDA})
+        """,
+    }
+    project.write(cmake_project("beside", cmake, files))
+    wheel = project.package("beside:wheel").wheel
+    assert len([name for name in shipped(wheel) if "cudart" in name]) == 1
+    assert "beside-1.2+cu131.data/data/share/one.cu" in shipped(wheel)
+    # As from plain nvcc.
+    assert sorted(library_in(wheel, "beside/libone.so").ptx) == ["90", "90a"]
+    code = "from beside import wrap; print(wrap.value)"
+    assert packages.python(packages.install(wheel, tmp_path), code) == "1"
+
+
+def test_a_package_that_is_swapped_by_a_move_ships_as_it_now_is(project):
+    table = '[tool.scikit-build]\nwheel.packages = ["pk"]'
+    files = {"pk/__init__.py": "V = 1\n", "next/__init__.py": "V = 2\n"}
+    fields = 'sources=["CMakeLists.txt"]'
+    project.write(cmake_project("moved", "project(m NONE)", files, fields=fields, pyproject=table))
+    project.package("moved:wheel")
+    (project.root / "moved/pk").rename(project.root / "moved/old")
+    (project.root / "moved/next").rename(project.root / "moved/pk")
+    assert members(project.package("moved:wheel").wheel)["pk/__init__.py"] == b"V = 2\n"
+
+
 def test_the_device_link_takes_its_own_options(project):
     cmake = """
         project(linked CUDA)
@@ -239,8 +388,7 @@ def test_the_device_link_takes_its_own_options(project):
         install(TARGETS k DESTINATION linked)
     """
     files = {"k.cu": "__global__ void step(int *v) { ++*v; }\n", "linked/__init__.py": ""}
-    wheel = 'toolchains=["toolchains:cu131"], archs="90-real"'
-    project.write(cmake_project("linked", cmake, files, wheel=wheel))
+    project.write(cmake_project("linked", cmake, files, wheel=CUDA))
     assert library_in(project.package("linked:wheel").wheel, "linked/libk.so").zstd
 
 
@@ -274,14 +422,8 @@ def test_the_old_findcuda_builds_for_aarch64_into_the_package(project):
     ("lines", "said"),
     [
         ('message(FATAL_ERROR "no such luck")', ["CMakeLists.txt:3 (message)", "no such luck"]),
-        (
-            "add_custom_target(docs ALL COMMAND git --version)",
-            [
-                "docs (CMakeLists.txt:3) failed",
-                "machine's other programs",
-                'skip_commands=["docs"]',
-            ],
-        ),
+        ("add_custom_target(docs ALL COMMAND git --version)", ["git: command not found"]),
+        ("configure_file(/etc/passwd copy)", ["/etc/passwd", "none of this machine's files"]),
     ],
 )
 def test_what_cant_be_honoured_is_refused_with_its_line(project, lines, said):

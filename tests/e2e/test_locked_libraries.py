@@ -107,7 +107,9 @@ def test_cmake_finds_them(project, tmp_path):
         find_package(Eigen3 CONFIG REQUIRED)
         add_library(k SHARED sum.c tls.c dot.cpp)
         target_link_libraries(k ZLIB::ZLIB OpenSSL::SSL Eigen3::Eigen)
-        install(TARGETS k DESTINATION found)
+        # The project puts a copy of one beside its own library.
+        install(TARGETS k RUNTIME_DEPENDENCIES PRE_INCLUDE_REGEXES libz PRE_EXCLUDE_REGEXES .*
+                LIBRARY DESTINATION found)
     """
     build = """cuda_cmake_project(name="k", sources=["*.c", "*.cpp", "*.txt"],
         dependencies=["third:zlib", "third:openssl", "third:eigen"])"""

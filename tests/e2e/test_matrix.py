@@ -19,8 +19,8 @@ from support.packages import (
     unpack,
 )
 from support.project import nonce
+from support.projects import arm_python
 from support.standin_driver import driver_environment
-from support.system import program
 
 PYTHONS = ("3.10", "3.11", "3.12", "3.13", "3.14", "3.13t", "3.14t")
 NO_GPU = {"CUDA_VISIBLE_DEVICES": ""}
@@ -85,14 +85,10 @@ def test_each_wheel_imports_on_its_own_python(built, name, tmp_path):
 
 
 def test_an_aarch64_wheel_imports_under_qemu(built, tmp_path):
-    qemu = program("qemu-aarch64")
-    specs = ("python=3.12", "sysroot_linux-aarch64=2.28")
-    prefix = conda_env("python3.12-aarch64", *specs, platform="linux-aarch64")
-    command = (qemu, "-L", f"{prefix}/aarch64-conda-linux-gnu/sysroot", f"{prefix}/bin/python3.12")
     wheel = wheel_named(built, "squares-*-cp312-cp312-manylinux_2_28_aarch64.whl")
     module = library_in(wheel, "squares/_native.cpython-312-aarch64-linux-gnu.so")
     assert list(module.cubins) == ["90"]
-    output = python(unpack(wheel, tmp_path), USE_SQUARES, interpreter=command)
+    output = python(unpack(wheel, tmp_path), USE_SQUARES, interpreter=arm_python())
     assert re.match(f"aarch64 12 True\n({CUDA_COMPLAINT})", output), output
 
 

@@ -137,7 +137,9 @@ HABITS = {
         ),
         {
             "letter": b"B",
-            "a.c": returning("c", before="volatile char c __attribute__((section(\".letter\"))) = 'A';"),
+            "a.c": returning(
+                "c", before="volatile char c __attribute__((section(\".letter\"))) = 'A';"
+            ),
         },
         "chr(lib('libpatched.so').f())",
         "B",

@@ -1,7 +1,6 @@
 """Small projects with builds of their own, and ways to use their wheels."""
 
 import subprocess
-import sys
 import textwrap
 import venv
 
@@ -75,8 +74,7 @@ def printed_by(python, code):
 
 def arm_python():
     """The command that starts a real CPython for aarch64."""
-    version = f"{sys.version_info.major}.{sys.version_info.minor}"
-    specs = (f"python={version}", "sysroot_linux-aarch64=2.28")
-    prefix = packages.conda_env("aarch64", *specs, platform="linux-aarch64")
+    specs = ("python=3.12", "sysroot_linux-aarch64=2.28")
+    prefix = packages.conda_env("python3.12-aarch64", *specs, platform="linux-aarch64")
     sysroot = f"{prefix}/aarch64-conda-linux-gnu/sysroot"
-    return (program("qemu-aarch64"), "-L", sysroot, f"{prefix}/bin/python{version}")
+    return (program("qemu-aarch64"), "-L", sysroot, f"{prefix}/bin/python3.12")

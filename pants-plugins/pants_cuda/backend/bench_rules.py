@@ -35,7 +35,12 @@ from pants_cuda.sandbox.layout import GCC, TORCH_MOUNT
 from pants_cuda.toolchain.launcher_rules import build_helper
 from pants_cuda.toolchain.part_rules import fetch_part
 
-_MACROS = (f'-DSOCKET="{paths.SOCKET}"', f"-DCANNOT_TRACE={paths.CANNOT_TRACE}")
+_MACROS = (
+    f'-DSOCKET="{paths.SOCKET}"',
+    f"-DCANNOT_TRACE={paths.CANNOT_TRACE}",
+    "-DTRANSLATED=0x7e57ab1eL",
+)
+_HELPERS = {"confine": (), "shim": (), "looks": ("-shared", "-fPIC", "-U_FORTIFY_SOURCE")}
 
 
 @dataclass(frozen=True)
@@ -47,7 +52,8 @@ class BuildHelpers:
 async def build_helpers(host: HostCompiler) -> BuildHelpers:
     gcc = await fetch_part(host.part(LINUX_X86_64))
     built = await concurrently(
-        build_helper(gcc, f"backend/data/{name}", name, _MACROS) for name in ("confine", "shim")
+        build_helper(gcc, f"backend/data/{name}", name, (*_MACROS, *flags))
+        for name, flags in _HELPERS.items()
     )
     return BuildHelpers(await merge_digests(MergeDigests(built)))
 

@@ -126,6 +126,13 @@ class SkipCommandsField(StringSequenceField):
     )
 
 
+def _requirements(values: Iterable[str]) -> tuple[str, ...]:
+    """pip installs these on the build's own Python, so extras and markers mean what they say."""
+    values = _arguments(values)
+    field_checks.requirements(re.sub(r"\[[\w, .-]*\]|;.*", "", value) for value in values)
+    return values
+
+
 class ProjectRequirementsField(fields.BuildRequirementsField):
     help = softwrap(
         """
@@ -134,6 +141,7 @@ class ProjectRequirementsField(fields.BuildRequirementsField):
         is resolved once and then stays as it was cached.
         """
     )
+    check = checked_by(_requirements)
 
 
 def _named_texts(value: object, name_pattern: str) -> tuple[tuple[str, tuple[str, ...]], ...]:

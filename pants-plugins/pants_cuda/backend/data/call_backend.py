@@ -28,6 +28,10 @@ def call(job: dict[str, Any], hook: str, *arguments: object) -> None:
         # The backend's own frames say nothing to the project's author.
         frames = traceback.extract_tb(error.__traceback__)
         own = [frame for frame in frames if not frame.filename.startswith(tuple(job["hidden"]))]
+        for frame in own:
+            # setuptools runs the script as a text.
+            if frame.filename == "<string>" and os.path.exists("setup.py"):
+                frame.filename = os.path.abspath("setup.py")
         errors = (error, *getattr(error, "exceptions", ()))
         summary = (line for each in errors for line in traceback.format_exception_only(each))
         sys.exit("".join((*traceback.format_list(own), *summary)))

@@ -26,6 +26,7 @@
 #include <string.h>
 #include <sys/prctl.h>
 #include <sys/ptrace.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/uio.h>
 #include <sys/user.h>
@@ -35,10 +36,12 @@
 
 #define COUNT(array) (sizeof array / sizeof *array)
 #define LONG_PATH (2 * PATH_MAX)
+enum { REDIRECTED = 1, ANSWERED }; /* What was done with a call. */
 enum { STATX = 332, FIRST_UNKNOWN = 437, FACCESSAT2 = 439, IO_URING_SETUP = 425 };
 
 /* A letter for each argument. `d` is the folder of the path after it. A path is looked at (l),
-   written (w), opened with the flags after it (o), run (x), or the target of a new link (t). */
+   written (w), opened with the flags after it (o), run (x), a new folder (m), or the target of a
+   new link (t). */
 static const char *const arguments[] = {
     [SYS_open] = "o", [SYS_openat] = "do", [SYS_creat] = "w", [SYS_execve] = "x",
     [SYS_stat] = "l", [SYS_lstat] = "l", [SYS_newfstatat] = "dl", [STATX] = "dl",
@@ -46,7 +49,7 @@ static const char *const arguments[] = {
     [SYS_readlink] = "l", [SYS_readlinkat] = "dl", [SYS_statfs] = "l", [SYS_truncate] = "w",
     [SYS_rename] = "ww", [SYS_renameat] = "dwdw", [SYS_renameat2] = "dwdw",
     [SYS_link] = "ww", [SYS_linkat] = "dwdw", [SYS_symlink] = "tw", [SYS_symlinkat] = "tdw",
-    [SYS_mkdir] = "l", [SYS_mkdirat] = "dl", [SYS_mknod] = "w", [SYS_mknodat] = "dw",
+    [SYS_mkdir] = "m", [SYS_mkdirat] = "dm", [SYS_mknod] = "w", [SYS_mknodat] = "dw",
     [SYS_rmdir] = "w", [SYS_unlink] = "w", [SYS_unlinkat] = "dw",
     [SYS_chmod] = "w", [SYS_fchmodat] = "dw", [SYS_chown] = "l", [SYS_lchown] = "l",
     [SYS_fchownat] = "dl", [SYS_utime] = "l", [SYS_utimes] = "l", [SYS_futimesat] = "dl",
@@ -171,7 +174,12 @@ static int stays_inside(const char *real) {
     char folder[LONG_PATH], resolved[PATH_MAX], seen[LONG_PATH];
     strcpy(folder, real);
     if (strcmp(strrchr(folder, '/'), "/..")) *strrchr(folder, '/') = 0;
-    return realpath(folder, resolved) && swap(resolved, 1, seen) >= 0;
+    int file = open(folder, O_PATH);
+    if (file < 0) return 0;
+    sprintf(folder, "fd/%d", file);
+    link_in_proc(getpid(), folder, resolved);
+    close(file);
+    return swap(resolved, 1, seen) >= 0;
 }
 
 /* Gives the real, absolute path. Returns whether the system call needs that in place of its own. */
@@ -242,7 +250,7 @@ static void start_interpreter(pid_t pid, Registers *r, Word *top, char *real) {
 static int refuse(Registers *r, int error) {
     r->orig_rax = -1;
     r->rax = -error;
-    return 1;
+    return ANSWERED;
 }
 
 static int redirect_paths(pid_t pid, Registers *r, const char *kinds) {
@@ -252,10 +260,13 @@ static int redirect_paths(pid_t pid, Registers *r, const char *kinds) {
     for (int n = 0; kinds[n]; ++n) {
         char kind = kinds[n];
         if (strchr("d-", kind) || !peek_text(pid, *argument(r, n), path) || !*path) continue;
-        if (*path != '/' && (kind == 't' || (kind == 'l' && !strstr(path, "..")))) continue;
+        if (*path != '/' && (kind == 't' || (strchr("lm", kind) && !strstr(path, "..")))) continue;
         int folder = n && kinds[n - 1] == 'd' ? (int)*argument(r, n - 1) : AT_FDCWD;
         int moved = locate(pid, folder, path, real), pair = swap(real, 1, seen);
         if (kind == 'o') kind = *argument(r, n + 1) & (O_ACCMODE | O_CREAT | O_TRUNC) ? 'w' : 'r';
+        /* Most calls are searches, and one that is answered now needn't stop again as it ends. */
+        if (moved && strchr("lr", kind) && lstat(real, &(struct stat){0}) && errno == ENOENT)
+            return refuse(r, ENOENT);
         if (pair == pair_count - 1 && strchr("rwx", kind)) record(pid, kind, seen);
         else if (kind == 'w' && pair >= 0 && strcmp(seen, real)) return refuse(r, EROFS);
         if (kind == 'x') start_interpreter(pid, r, &top, real), moved = 1;
@@ -297,7 +308,8 @@ static int enter(Task *task) {
     int network = call == SYS_connect || call == SYS_sendto;
     int changed = network ? guard_network(task, &r) : redirect_paths(task->pid, &r, arguments[call]);
     if (changed) ptrace(PTRACE_SETREGS, task->pid, 0, &r);
-    return changed || call == SYS_readlink || call == SYS_readlinkat || !(network || *arguments[call]);
+    if (changed) return changed == REDIRECTED;
+    return call == SYS_readlink || call == SYS_readlinkat || !(network || *arguments[call]);
 }
 
 static int by_name(const void *one, const void *other) {
@@ -344,11 +356,15 @@ static void leave(Task *task) {
 }
 
 static void install_filter(void) {
-    struct sock_filter code[2 * COUNT(arguments) + 16], *next = code;
+    struct sock_filter code[2 * COUNT(arguments) + 24], *next = code;
 #define LOAD(field) *next++ = (struct sock_filter)BPF_STMT(BPF_LD | BPF_W | BPF_ABS, \
                                                            offsetof(struct seccomp_data, field))
 #define IF(test, value, skip) *next++ = (struct sock_filter)BPF_JUMP(BPF_JMP | test, value, 0, skip)
 #define RETURN(action) *next++ = (struct sock_filter)BPF_STMT(BPF_RET | BPF_K, action)
+    /* From `looks.c`. */
+    LOAD(args[0]), *next++ = (struct sock_filter)BPF_STMT(BPF_MISC | BPF_TAX, 0);
+    LOAD(args[5]), *next++ = (struct sock_filter)BPF_STMT(BPF_ALU | BPF_XOR | BPF_X, 0);
+    IF(BPF_JEQ, TRANSLATED, 1), RETURN(SECCOMP_RET_ALLOW);
     LOAD(nr);
     /* This is how glibc spells `fstat`, which has no path. */
     IF(BPF_JEQ, SYS_newfstatat, 4), LOAD(args[3]);

@@ -200,6 +200,7 @@ def variables(machine: Machine, call: BackendCall, sources: Iterable[str]) -> di
         "CXX": "g++",
         "MAKEFLAGS": "-k",
         "NO_COLOR": "1",
+        "LD_PRELOAD": f"{paths.seen(paths.HELPERS)}/looks",
         # One question at a time, which is how `confine.c` can read it.
         "RES_OPTIONS": "single-request",
         **_cmake_variables(machine),
@@ -208,8 +209,6 @@ def variables(machine: Machine, call: BackendCall, sources: Iterable[str]) -> di
         tag = "win-amd64" if platform.windows else f"linux-{platform.machine}"
         native = {f"{k}_FOR_BUILD": f"{LINUX_X86_64.triple}-{env[k]}" for k in ("CC", "CXX")}
         env |= {"_PYTHON_HOST_PLATFORM": tag, **native}
-    else:
-        env["LD_LIBRARY_PATH"] = paths.LIBRARIES
     if machine.real(paths.TOOLKIT).exists():
         env |= dict.fromkeys(("CUDA_PATH", "CUDA_HOME", "CUDA_TOOLKIT_ROOT"), paths.TOOLKIT)
         env |= {"CUDAHOSTCXX": "/usr/bin/g++", "CUDAARCHS": bench.archs}

@@ -75,7 +75,10 @@ class Links:
         for file in list(machine.real(paths.LIBRARIES).iterdir()):
             with open_image(str(file)) as image:
                 if soname := elf.is_host_code(image) and elf.Elf(image).soname:
-                    machine.link(f"{paths.LIBRARIES}/{soname}", file)
+                    # A program that the build runs finds them in the loader's own folders.
+                    system = () if machine.bench.cross else ("/usr/lib", "/usr/lib64")
+                    for folder in (paths.LIBRARIES, *system):
+                        machine.link(f"{folder}/{soname}", file)
 
     def read(self, shim: ShimCall, options: Sequence[Option]) -> LinkLine:
         return read_link_line(self._machine, shim, options)
@@ -141,10 +144,11 @@ class Links:
         return folder
 
     def _inputs(
-        self, shim: ShimCall, options: Sequence[Option], line: LinkLine, platform: Platform
+        self, shim: ShimCall, options: Sequence[Option], platform: Platform, *, trial: bool
     ) -> Iterator[str]:
         """The line's own words, with our files in place of the libraries that we supply."""
         native, system = platform != self._machine.bench.platform, self._machine.gcc(platform)
+        line = self.read(shim, options)
         for option in options:
             word, name = option.words[0], line.ours.get(option)
             if name is None:
@@ -160,7 +164,7 @@ class Links:
                     yield from option.words
             elif native and name == CUDART.name:
                 yield f"{paths.seen(paths.NATIVE_RUNTIME)}/lib/libcudart_static.a"
-            elif name == OPENMP and (native or name not in self._supplied):
+            elif name == OPENMP and (native or trial):
                 yield from option.words
             elif name and not native:
                 yield from self._supplied_files(name)
@@ -190,14 +194,18 @@ class Links:
             yield "-Wl,--push-state,--as-needed,-lm,-ldl,-lrt,-lpthread,--pop-state"
 
     def run_linker(
-        self, shim: ShimCall, tool: str, options: Sequence[Option], platform: Platform, *first: str
+        self,
+        shim: ShimCall,
+        tool: str,
+        options: Sequence[Option],
+        platform: Platform,
+        *first: str,
+        trial: bool = False,
     ) -> None:
-        inputs = self._inputs(shim, options, self.read(shim, options), platform)
-        shim.run(
-            self._machine.gcc(platform, tool),
-            *first,
-            *self._around(shim, options, platform, inputs),
+        words = self._around(
+            shim, options, platform, self._inputs(shim, options, platform, trial=trial)
         )
+        shim.run(self._machine.gcc(platform, tool), *first, *words)
 
     def _for_a_wheel(self, link: Link, platform: Platform) -> Iterator[str]:
         if platform.windows and not link.program:
@@ -243,7 +251,7 @@ class Links:
             kind = ["-shared"] * shared + ["-nostdlib"] * (shared or platform.windows)
             shim.run(gcc, *kind, *words, stand_in, "-Wl,--build-id", "-o", output)
         elif trial or platform != bench.platform:
-            self.run_linker(shim, tool, options, platform)
+            self.run_linker(shim, tool, options, platform, trial=trial)
         else:
             whole = [*options, *flags.gcc_options(["-Wl,--build-id"])]
             self.run_linker(shim, tool, whole, platform, *self._for_a_wheel(link, platform))

@@ -34,7 +34,10 @@ _OF_THIS_MACHINE = (
     *(f"/proc/{name}" for name in ("self", "thread-self", "loadavg", "meminfo", "stat", "vmstat")),
     "/etc/ld.so.cache",
 )
-_FOLDERS = ("/dev/shm", "/proc", "/tmp", "/var/tmp", "/root", paths.TEMPORARY, paths.LIBRARIES)
+_FOLDERS = (
+    *("/dev/shm", "/proc", "/tmp", "/var/tmp", "/root"),
+    *(paths.TEMPORARY, paths.LIBRARIES, f"{paths.OURS}/objects"),
+)
 
 
 class Machine:

@@ -57,10 +57,19 @@ class OnePass:
             *(machine.bench.platform.machine, f"/usr/bin/{RUN_BUILT}", *machine.pairs),
         )
         self._server.start()
+        env = environment.variables(machine, call, self._sources)
         done = subprocess.run(
-            (*confine, "--", environment.PYTHON, script, json.dumps(orders)),
+            (
+                *confine,
+                "--",
+                "/usr/bin/env",
+                *map("=".join, env.items()),
+                environment.PYTHON,
+                script,
+                json.dumps(orders),
+            ),
             cwd=machine.real(call.folder or ".", paths.REPOSITORY),
-            env=environment.variables(machine, call, self._sources),
+            env={},
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import bisect
 import os
 import posixpath
 import re
@@ -31,7 +32,7 @@ _NO_SOURCE = re.compile(
 
 class WatchedTree:
     def __init__(self, machine: Machine, sources: set[str]) -> None:
-        self._machine, self._sources = machine, sources
+        self._machine, self._sources, self._ordered = machine, sources, sorted(sources)
         self._written: dict[str, object] = {}  # Each with how it last stood on the disk.
         self._hashes: dict[str, str] = {}
         self._removed: set[str] = set()
@@ -64,6 +65,11 @@ class WatchedTree:
             self._written[path] = None
             self.watch(self._machine.seen(self._machine.real(path)))
 
+    def _sources_at(self, path: str) -> list[str]:
+        """The source of this name, or all in the folder. `0` is the character after `/`."""
+        first, last = (bisect.bisect_left(self._ordered, path + end) for end in "/0")
+        return [path] if path in self._sources else self._ordered[first:last]
+
     def _look_at(self, path: str) -> None:
         try:
             found = os.stat(self._machine.root + path)
@@ -71,7 +77,7 @@ class WatchedTree:
             if self._written[path] != ():
                 self._written[path] = ()
                 self._hashes.pop(path, None)
-                self._removed.update(s for s in self._sources if f"{s}/".startswith(f"{path}/"))
+                self._removed.update(self._sources_at(path))
             return
         stamp, real = (found.st_ctime_ns, found.st_ino, found.st_size), self._machine.real(path)
         if stamp == self._written[path]:

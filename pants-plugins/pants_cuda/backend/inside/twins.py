@@ -97,7 +97,7 @@ class Twins:
         folders = (shim.env.get("LD_LIBRARY_PATH"), paths.LIBRARIES, *runtimes)
         qemu = (
             f"{paths.seen(paths.QEMU)}/bin/qemu-execve-{platform.machine}",
-            *("-L", f"{gcc}/{platform.triple}/sysroot"),
+            *("-U", "LD_PRELOAD", "-L", f"{gcc}/{platform.triple}/sysroot"),
             *("-E", f"LD_LIBRARY_PATH={':'.join(filter(None, folders))}"),
         )
         raise ShimExit(shim.status_of(*qemu, program, *arguments), "")
