@@ -1,4 +1,4 @@
-# Each line of this project's CMakeLists.txt is something that CMake's File API leaves out or hides.
+# This project generates sources with a program of its own, and has a version script and install code.
 cuda_cmake_project(name="native", sources=["CMakeLists.txt", "src/*"])
 
 cuda_wheel(
