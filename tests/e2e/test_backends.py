@@ -1,5 +1,7 @@
 """`cuda_project` with each kind of backend, for each platform."""
 
+import venv
+
 import pytest
 
 from support import packages, wine
@@ -15,6 +17,7 @@ from support.projects import (
     build_system,
     module_source,
     own_build,
+    printed_by,
     shipped,
     wheel_with,
 )
@@ -195,6 +198,35 @@ def test_an_edit_takes_one_pass_and_gives_the_bytes_of_a_first_build(project):
     # A target of another name has no build before it.
     project.write({"edited/BUILD": files["edited/BUILD"].replace("native", "renamed")})
     assert project.package("edited:wheel").wheel.read_bytes() == edited
+
+
+def test_a_shard_compiles_its_share_and_develop_installs_the_wheel(project, tmp_path):
+    project.write(script("goals", "", source=f"int salt = {nonce()};"))
+    shard = project.run("cuda-shard", "--shard=0/2", f"--output={tmp_path}/0", "goals:wheel")
+    assert "has 1 of 2 compiles" in shard.stdout
+    assert [name.split()[1] for name in shard.compilers] == ["goals/a.c"]
+    venv.create(tmp_path / "venv")
+    options = (f"--cuda-shards-from={tmp_path}/0", "cuda-develop", f"--venv={tmp_path}/venv")
+    assert not [name for name in project.run(*options, "goals:wheel").compilers if "a.c" in name]
+    assert printed_by(tmp_path / "venv/bin/python", "from pk import b; print(b.value)") == "2"
+
+
+def test_install_moves_and_exclude_drops_files_of_the_backends_wheel(project):
+    fields = 'install={"pk/a.*": "pk/deep"}, conditional={"os==linux": {"exclude": ["b.*"]}}'
+    project.write(script("moves", "", fields=fields))
+    wheel = project.package("moves:wheel").wheel
+    assert shipped(wheel) == {"pk/__init__.py", "pk/deep/a.cpython-312-x86_64-linux-gnu.so"}
+
+
+def test_what_an_earlier_build_left_in_the_checkout_is_made_again(project, tmp_path):
+    left = "used/build/lib.linux-x86_64-cpython-312/pk"
+    stale = {
+        f"{left}/__init__.py": "raise OSError",
+        f"{left}/a.cpython-312-x86_64-linux-gnu.so": "",
+    }
+    project.write({**script("used", ""), **stale})
+    site = packages.install(project.package("used:wheel").wheel, tmp_path)
+    assert packages.python(site, "from pk import a; print(a.value)") == "1"
 
 
 def test_the_build_sees_nothing_of_the_machine(project, tmp_path):

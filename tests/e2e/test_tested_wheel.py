@@ -1,5 +1,7 @@
 """Which wheel `pants test` takes for a version from git, and how it gets its requirements."""
 
+import textwrap
+
 import pytest
 
 from support.git import commit, git
@@ -7,6 +9,7 @@ from support.gpu_project import PYTEST_CONFIG, pytest_requirements
 from support.loopback import broken_server
 from support.packages import members, sidecar_package
 from support.project import new_project
+from support.projects import SETUPTOOLS, build_system, module_source, own_build
 
 
 @pytest.fixture(scope="module")
@@ -44,6 +47,36 @@ def test_the_version_follows_the_projects_own_tags_and_no_older_wheel_is_tested(
     assert "has no wheel of tagged 1.2.4.dev1+g" in project.refused(*test).stderr
     assert project.package("src/tagged:wheel").wheel.name.startswith("tagged-1.2.4.dev1+g")
     assert "Testing dist/tagged-1.2.4.dev1+g" in project.run(*test).stderr
+
+
+def test_a_projects_backend_gets_its_version_from_git_and_its_wheel_is_tested_unbuilt(project):
+    pyproject = """
+        [project]
+        name = "own"
+        dynamic = ["version"]
+        [tool.setuptools]
+        packages = ["own"]
+        ext-modules = [{ name = "own.m", sources = ["m.c"] }]
+        [tool.setuptools_scm]
+        root = ".."
+    """
+    system = build_system("setuptools.build_meta", SETUPTOOLS, "setuptools-scm==9.2.2")
+    files = {
+        "pyproject.toml": system + textwrap.dedent(pyproject),
+        "m.c": module_source("m", 7),
+        **dict.fromkeys(("own/__init__.py", "own/tracked.txt"), ""),
+        "tests/BUILD": 'python_tests(cuda_wheel="own:wheel")',
+        "tests/test_it.py": "def test_it(): assert __import__('own.m').m.value == 7",
+    }
+    project.write(own_build("own", files))
+    commit(project.root, "v10.1")
+    wheel = project.package("own:wheel").wheel
+    assert wheel.name.startswith("own-10.1-cp312") and "own/tracked.txt" in members(wheel)
+    # A build would now fail.
+    project.write({"own/BUILD": own_build("own", {}, fields='env={"CC": "false"}')["own/BUILD"]})
+    git(project.root, "update-index", "--assume-unchanged", "own/BUILD")
+    run = project.run("--cuda-test-from=dist", "test", "own/tests:")
+    assert "Testing dist/own-10.1" in run.stderr and not run.ran("Run the build", "Fetch")
 
 
 def test_a_requirement_that_cannot_be_fetched_shows_no_token(project):

@@ -57,7 +57,7 @@ static const char *const arguments[] = {
     [SYS_llistxattr] = "l", [SYS_setxattr] = "l", [SYS_lsetxattr] = "l", [SYS_removexattr] = "l",
     [SYS_lremovexattr] = "l", [SYS_inotify_add_watch] = "-l",
     [SYS_getcwd] = "", [SYS_getdents64] = "", [SYS_uname] = "", [SYS_connect] = "",
-    [SYS_sendto] = "",
+    [SYS_sendto] = "", [SYS_bind] = "",
 };
 
 /* All that is taken from the machine: what every manylinux program may count on. */
@@ -291,6 +291,7 @@ static int guard_network(Task *task, Registers *r) {
     }
     peek(task->pid, r->rsi, data, r->rdx < 128 ? r->rdx : 128);
     if (address->sin_family == AF_UNIX) return data[2] && data[2] != '/' ? 0 : refuse(r, ENOENT);
+    if (r->orig_rax == SYS_bind) return address->sin_port ? refuse(r, EACCES) : 0;
     if (ntohs(address->sin_port) == 53) return task->asks_for_name = 1, refuse(r, 0);
     unsigned char *host = (void *)&address->sin_addr;
     sprintf(data + 128, "%d.%d.%d.%d", host[0], host[1], host[2], host[3]);
@@ -305,7 +306,7 @@ static int enter(Task *task) {
     task->before = r;
     Word call = r.orig_rax;
     if (call >= COUNT(arguments) || !arguments[call]) return 0;
-    int network = call == SYS_connect || call == SYS_sendto;
+    int network = call == SYS_connect || call == SYS_sendto || call == SYS_bind;
     int changed = network ? guard_network(task, &r) : redirect_paths(task->pid, &r, arguments[call]);
     if (changed) ptrace(PTRACE_SETREGS, task->pid, 0, &r);
     if (changed) return changed == REDIRECTED;

@@ -40,7 +40,7 @@ def describe_platform() -> None:
 
 def count_temporary_names(tempfile: Any) -> None:
     """A random name would reach commands and files, and no two passes would agree."""
-    names = (f"{number:08d}" for number in itertools.count())
+    names = map("{:08d}".format, itertools.count())
     tempfile._get_candidate_names = lambda: names
 
 
@@ -56,9 +56,15 @@ def store_wheels(zipfile: Any) -> None:
     zipfile.ZipFile._open_to_write = stored
 
 
+def fork_workers(multiprocessing: Any) -> None:
+    """From 3.14 on they would come from a server, whose socket the build can't reach."""
+    multiprocessing.context._default_context._default_context = multiprocessing.get_context("fork")
+
+
 _ON_IMPORT: dict[str, Callable[[Any], None]] = {
     "tempfile": count_temporary_names,
     "zipfile": store_wheels,
+    "multiprocessing": fork_workers,
 }
 
 

@@ -12,7 +12,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from pants_cuda.backend import paths
-from pants_cuda.backend.inside.machine import SOURCE_TIME, Machine
+from pants_cuda.backend.inside.machine import Machine, is_untouched
 from pants_cuda.backend.inside.shim_call import ShimCall, ShimExit
 from pants_cuda.backend.inside.tree import WatchedTree
 from pants_cuda.backend.job import CompileCall, Learnt
@@ -66,7 +66,7 @@ class Compiles:
         """A path doesn't name a source, nor a command a compile: builds write files over."""
         facts = (tool, shim.folder, source, tuple(words))
         file = shim.real(source)
-        content = None if file.stat().st_mtime == SOURCE_TIME else sha256_of(str(file))
+        content = None if is_untouched(file) else sha256_of(str(file))
         with self.lock:
             keys = (key_of(facts, native, content, turn) for turn in itertools.count())
             key = next(key for key in keys if key not in self.calls)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import posixpath
+import re
 import shutil
 from collections.abc import Iterator
 from pathlib import Path
@@ -25,8 +26,11 @@ BINUTILS = (
 RUN_BUILT, IMPORT_BUILT, LOAD_BUILT = "run-built", "import-built", "load-built"
 REAL_NVCC = f"{paths.TOOLKIT}/bin/real-nvcc"
 REAL_NINJA = f"{paths.seen(paths.PROGRAMS)}/ninja/bin/ninja"
-# Every source has this time, so that none seems newer than another.
-SOURCE_TIME = int(ENVIRONMENT["SOURCE_DATE_EPOCH"])
+# All sources have one time. What an earlier build may have left among them is older, so that a
+# build which goes by times makes it again.
+_LEFTOVER_TIME = int(ENVIRONMENT["SOURCE_DATE_EPOCH"])
+_SOURCE_TIME = _LEFTOVER_TIME + 2
+_LEFTOVER = re.compile(r"/build/(lib|temp|bdist)\b|\.(o|obj|a|so[.\d]*|dll|pyd|ptx|cubin|fatbin)$")
 
 _OF_THIS_MACHINE = (
     *(f"/dev/{name}" for name in ("fd", "full", "null", "random", "urandom", "zero")),
@@ -106,8 +110,10 @@ class Machine:
                 copy = shutil.copy(file, f"{self.root}/tmp/copy")
                 os.chmod(copy, file.stat().st_mode | 0o200)
                 os.replace(copy, file)
-            os.utime(file, (SOURCE_TIME, SOURCE_TIME))
-            found.add(str(file)[len(self.root) :])
+            found.add(path := str(file)[len(self.root) :])
+            translated = file.suffix in (".c", ".cpp") and file.with_suffix(".pyx").exists()
+            time = _LEFTOVER_TIME if translated or _LEFTOVER.search(path) else _SOURCE_TIME
+            os.utime(file, (time, time))
         return found
 
     def _add_shim(self, path: str) -> None:
@@ -161,6 +167,10 @@ def _note(key: str) -> bytes:
     """Marks an archive as a placeholder, in a member that linkers take for a list of names."""
     text = paths.PLACEHOLDER + key.encode() + b"\n"
     return b"%-48s%-10d`\n%s" % (b"//", len(text), text)
+
+
+def is_untouched(source: Path) -> bool:
+    return source.stat().st_mtime in (_SOURCE_TIME, _LEFTOVER_TIME)
 
 
 def files_below(folder: Path, above: tuple[str, ...] = ()) -> Iterator[Path]:

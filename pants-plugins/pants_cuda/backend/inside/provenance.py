@@ -11,7 +11,7 @@ from pathlib import Path
 from pants_cuda.backend import paths
 from pants_cuda.backend.inside.compiles import marks_in
 from pants_cuda.backend.inside.links import build_id_of
-from pants_cuda.backend.inside.machine import SOURCE_TIME, Machine, files_below
+from pants_cuda.backend.inside.machine import Machine, files_below, is_untouched
 from pants_cuda.binaries import elf, pe
 from pants_cuda.binaries.archive import is_archive, objects_in
 from pants_cuda.binaries.image import Image, open_image
@@ -40,7 +40,7 @@ class Provenance:
         sources = map(self._machine.real, self._sources)
         mounts = (m for m in self._machine.bench.mounts if m.startswith(LOCKED_MOUNTS))
         return [
-            *(file for file in sources if file.is_file() and file.stat().st_mtime == SOURCE_TIME),
+            *(file for file in sources if file.is_file() and is_untouched(file)),
             *(file for mount in (paths.REQUIREMENTS, *mounts) for file in files_below(Path(mount))),
         ]
 

@@ -13,7 +13,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from pants_cuda.backend import paths
-from pants_cuda.backend.inside.machine import SOURCE_TIME, Machine, files_below
+from pants_cuda.backend.inside.machine import Machine, files_below, is_untouched
 from pants_cuda.backend.job import TreeChanges
 from pants_cuda.sandbox.hashing import sha256_of
 from pants_cuda.sandbox.layout import WORK, from_sandbox_root
@@ -86,7 +86,7 @@ class WatchedTree:
         if stat.S_ISDIR(found.st_mode):
             for file in files_below(real):
                 inner = f"{path}/{file.relative_to(real)}"
-                if inner not in self._sources or file.stat().st_mtime != SOURCE_TIME:
+                if inner not in self._sources or not is_untouched(file):
                     self.watch(inner)
         elif stat.S_ISREG(found.st_mode):
             copy = shutil.copyfile(real, f"{WORK}/copy")
