@@ -125,6 +125,10 @@ def test_a_setup_script_and_its_cmake_get_true_answers(
     )
 
 
+def test_a_compile_that_failed_without_stopping_the_build_is_named(built):
+    assert "the build went on without: plain/probe.c." in built.stderr
+
+
 @pytest.mark.parametrize(("platform", "size"), [(LINUX, "8"), (ARM, "8"), (WINDOWS, "4")])
 def test_meson_measures_the_wheels_platform(built, tmp_path, platform, size):
     code = "from mes import sized; print(sized.value)"

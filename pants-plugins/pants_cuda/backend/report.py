@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import posixpath
 from collections.abc import Iterable, Iterator, Mapping
 
 from pants_cuda.backend.compile_line import instruction_sets
 from pants_cuda.backend.job import CompileCall, ShippedBinary
 from pants_cuda.facts.archs import Archs
 from pants_cuda.facts.sm import sort_key
+from pants_cuda.sandbox.layout import from_sandbox_root
 
 
 def contents(binaries: Iterable[ShippedBinary], calls: Mapping[str, CompileCall]) -> Iterator[str]:
@@ -27,3 +29,9 @@ def missing_sms(binaries: Iterable[ShippedBinary], wanted: Archs) -> Iterator[st
             f"The project chose its own SMs, and has no code for {', '.join(missing)} of the"
             " wheel's `archs`. If it reads a variable of its own, set that to {sms}."
         )
+
+
+def survived(failed: Iterable[CompileCall]) -> Iterator[str]:
+    """A failed compile may be a probe, or a part that the wheel now lacks."""
+    if sources := sorted({from_sandbox_root(posixpath.join(c.folder, c.source)) for c in failed}):
+        yield f"These didn't compile, and the build went on without: {', '.join(sources)}."

@@ -84,11 +84,9 @@ def _dependencies(
 
 
 def _binary(build: ProjectBuild, settled: Settled, shipped: ShippedBinary) -> Binary:
-    pattern, torch, (folder, file) = (
-        build.pattern,
-        build.variant.torch,
-        posixpath.split(shipped.path),
-    )
+    pattern = build.pattern
+    torch = build.variant.torch
+    folder, file = posixpath.split(shipped.path)
     needed = [name for each in _with_libraries(shipped, settled.wheel) for name in each.needed]
     static = pattern.runtime == "static" and CUDART.name in shipped.libraries
     names_cuda = any(name in OF_CUDA for name in shipped.libraries)
@@ -161,7 +159,11 @@ def _notice(build: ProjectBuild, settled: Settled) -> ProjectNotice:
     return ProjectNotice(
         f"{build.address}{f' ({label})' if label else ''}:",
         (*report.contents(wheel.binaries, calls), *wheel.notes),
-        (*settled.last.result.not_found, *report.missing_sms(wheel.binaries, build.archs)),
+        (
+            *settled.last.result.not_found,
+            *report.survived(a.line.call for a in settled.answers.values() if a.compiled.failure),
+            *report.missing_sms(wheel.binaries, build.archs),
+        ),
     )
 
 

@@ -148,10 +148,8 @@ async def project_sources(build: ProjectBuild) -> ProjectSources:
     if fault := declared.fault:
         raise CudaError(f"{build.address}: its pyproject.toml is not valid TOML: {fault}")
     system = table_at(document, "build-system")
-    backend, wanted = (
-        declared.backend or _USUAL_BACKEND,
-        system.get("requires", _USUAL_REQUIREMENTS),
-    )
+    backend = declared.backend or _USUAL_BACKEND
+    wanted = system.get("requires", _USUAL_REQUIREMENTS)
     if not isinstance(wanted, list) or not all(isinstance(line, str) for line in wanted):
         raise CudaError(
             f"{build.address}: [build-system].requires is {wanted!r}. Write a list of strings."

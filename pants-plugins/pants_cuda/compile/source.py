@@ -28,9 +28,8 @@ class SourceRequest:
     staged: bool
     address: str
     label: str  # Such as `CUDA 13.1, aarch64`.
-    generated: Overlay = field(
-        default_factory=Overlay
-    )  # Files that it may read as if they were in the repository.
+    # Files that it may read as if they were in the repository.
+    generated: Overlay = field(default_factory=Overlay)
     embedded: tuple[Input, ...] = ()  # What the assembler reads for a CUDA source's host code.
     # Headers that it gets only if it includes one, with the label that it has then.
     on_demand: tuple[MountedHeaders, ...] = ()

@@ -112,10 +112,8 @@ def _way(route: Route) -> tuple[Input, ...]:
 
 @rule
 async def find_places(request: PlacesRequest) -> FoundPlaces:
-    closed, listing = (
-        request.overlay.hides_checkout,
-        await list_overlay(request.overlay, **implicitly()),
-    )
+    closed = request.overlay.hides_checkout
+    listing = await list_overlay(request.overlay, **implicitly())
     if not closed:
         await shape_of_checkout(ShapeRequest(), **implicitly())
 

@@ -124,10 +124,8 @@ def _check_libraries_are_linked(target: Target, graph: Graph) -> None:
 
 
 def _pyproject_of(target: Target, projects: Sequence[Target]) -> str:
-    field, whole = (
-        target[wheel_fields.PyprojectField],
-        [t for t in projects if isinstance(t, CudaProject)],
-    )
+    field = target[wheel_fields.PyprojectField]
+    whole = [t for t in projects if isinstance(t, CudaProject)]
     if len(whole) > 1:
         raise CudaError(
             f"{target.address}, field `dependencies`: {whole[0].address} and {whole[1].address}"
@@ -164,10 +162,8 @@ async def plan_wheels(request: WheelPlansRequest) -> WheelPlans:
         for tag in target[wheel_fields.PlatformsField].value
         for torch in torches.releases or (None,)
     ]
-    wheels, giver = (
-        across_releases(str(target.address), planned),
-        _giver(projects, pyproject, declared),
-    )
+    wheels = across_releases(str(target.address), planned)
+    giver = _giver(projects, pyproject, declared)
     return WheelPlans(target, graph, wheels, pyproject, declared, projects, giver)
 
 

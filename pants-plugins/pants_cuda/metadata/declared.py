@@ -64,10 +64,8 @@ class Declared:
         return python_range(self._static("requires-python") or "")
 
     def pythons(self, listed: tuple[str, ...] | None) -> tuple[Python, ...]:
-        pythons, required = (
-            sorted(map(parse_python, listed or DEFAULT_PYTHONS)),
-            self.requires_python,
-        )
+        pythons = sorted(map(parse_python, listed or DEFAULT_PYTHONS))
+        required = self.requires_python
         allowed = [python for python in pythons if allows(required, python.minor)]
         return tuple(pythons if listed or not allowed else allowed)
 

@@ -84,10 +84,8 @@ class Layout:
 
     def _built(self, link: Link) -> Path:
         """A copy of a link's result, as any step after the link has left it."""
-        file, copy = (
-            self._machine.real(link.output),
-            Path(tempfile.mkdtemp(dir=WORK), plain_name(link.output)),
-        )
+        file = self._machine.real(link.output)
+        copy = Path(tempfile.mkdtemp(dir=WORK), plain_name(link.output))
         return Path(shutil.copy(file if file.is_file() else link.copy, copy))
 
     def _excluded(self) -> Iterator[str]:

@@ -39,10 +39,8 @@ def _python_use(file: Path, library: Library, abi3: bool) -> tuple[str | None, b
     with open_image(str(file)) as image:
         if library.format == "PE":
             exports, dlls = pe.Pe(image).exports, " ".join(library.needed).lower()
-            uses, limited = (
-                "python3" in dlls,
-                not re.search(r"python3\d", dlls) and ".cp3" not in file.name,
-            )
+            uses = "python3" in dlls
+            limited = not re.search(r"python3\d", dlls) and ".cp3" not in file.name
         else:
             exports, imports = elf.Elf(image).exports, elf.Elf(image).imports
             uses = any(re.match(r"_?Py[A-Z_]", name) for name in imports)

@@ -49,10 +49,8 @@ class Twins:
 
     def _twin_of(self, shim: ShimCall, path: str) -> str:
         self._stop_if_placeholder(shim, path)
-        link, name = (
-            self._links.maker_of(shim.real(path)),
-            posixpath.basename(path).partition(".")[0],
-        )
+        link = self._links.maker_of(shim.real(path))
+        name = posixpath.basename(path).partition(".")[0]
         members = list(_with_libraries(link)) if link else []
         objects = {key: archived for member in members for key, archived in member.objects if key}
         if not link or not objects:
@@ -84,10 +82,8 @@ class Twins:
 
     def run(self, shim: ShimCall) -> None:
         program, *arguments = shim.words
-        platform, gcc = (
-            self._machine.bench.platform,
-            self._machine.gcc(self._machine.bench.platform),
-        )
+        platform = self._machine.bench.platform
+        gcc = self._machine.gcc(self._machine.bench.platform)
         if not self._machine.bench.cross:
             raise CudaError(f"the build runs {program}, which is not for x86-64 Linux.")
         if platform.windows:
