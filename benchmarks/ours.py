@@ -25,7 +25,7 @@ _CONFIG = """\
 pants_version = "2.17.1"
 pythonpath = [{plugin}]
 backend_packages = ["pants.backend.python", "pants_cuda"]
-local_store_dir = {store}
+{store}
 process_execution_local_parallelism = {cores}
 log_levels_by_target = {{ "process_execution::local" = "debug" }}
 colors = false
@@ -49,6 +49,7 @@ use_rust_parser = true
 class Run:
     seconds: float
     stdout: str
+    stderr: str
     processes: list[str]  # Those that ran on this machine.
     wheels: list[Path]
 
@@ -61,11 +62,14 @@ class Run:
 
 
 class Checkout:
-    def __init__(self, root: Path, store: Path, cores: int, options: Sequence[str] = ()) -> None:
+    def __init__(
+        self, root: Path, store: Path | None, cores: int, options: Sequence[str] = ()
+    ) -> None:
         self.root, self.options = root, options
         plugin = json.dumps(str(REPOSITORY / "pants-plugins"))
+        own_store = f"local_store_dir = {json.dumps(str(store))}" if store else ""
         files = {
-            "pants.toml": _CONFIG.format(plugin=plugin, store=json.dumps(str(store)), cores=cores),
+            "pants.toml": _CONFIG.format(plugin=plugin, store=own_store, cores=cores),
             "BUILD": f"cuda_toolchain(name='cuda', version='{CUDA}')\n",
         }
         write(root, files)
@@ -73,12 +77,15 @@ class Checkout:
     def run(self, *arguments: str) -> Run:
         done = timed([REPOSITORY / "pants", *self.options, *arguments], self.root, os.environ)
         wheels = [self.root / name for name in re.findall(r"Wrote (\S+\.whl)", done.stderr)]
-        return Run(done.seconds, done.stdout, _STARTED.findall(done.stderr), wheels)
+        return Run(done.seconds, done.stdout, done.stderr, _STARTED.findall(done.stderr), wheels)
 
-    def put(self, subject: Subject) -> str:
-        write(self.root / subject.name, subject.for_pants())
+    def write(self, folder: str, files: dict[str, str]) -> None:
+        write(self.root / folder, files)
         # pantsd hears of edits from the kernel, a moment after they are made.
         time.sleep(0.3)
+
+    def put(self, subject: Subject) -> str:
+        self.write(subject.name, subject.for_pants())
         return f"{subject.name}:wheel"
 
     def package(self, subject: Subject) -> Run:

@@ -89,18 +89,23 @@ class Peer:
         if self.kind == SCCACHE:
             timed([self.tools.programs / SCCACHE, "--stop-server"], self.home, self.env)
 
+    def compilers(self) -> dict[str, Path]:
+        cxx = self.tools.compiler("gcc-*/bin/*-g++")
+        return {
+            "CMAKE_C_COMPILER": self.tools.compiler("gcc-*/bin/*-gcc"),
+            "CMAKE_CXX_COMPILER": cxx,
+            "CMAKE_CUDA_COMPILER": self.tools.compiler("cuda-*/bin/nvcc"),
+            "CMAKE_CUDA_HOST_COMPILER": cxx,
+        }
+
     def configure(self, subject: Subject, *, fresh: bool, checkout: int = 0) -> float:
         """For the first of the subject's Pythons."""
         tools, source = self.tools, self.checkouts[checkout]
         if fresh:
             shutil.rmtree(source / "build", ignore_errors=True)
         write(source, subject.for_cmake())
-        cxx = tools.compiler("gcc-*/bin/*-g++")
         settings: dict[str, object] = {
-            "CMAKE_C_COMPILER": tools.compiler("gcc-*/bin/*-gcc"),
-            "CMAKE_CXX_COMPILER": cxx,
-            "CMAKE_CUDA_COMPILER": tools.compiler("cuda-*/bin/nvcc"),
-            "CMAKE_CUDA_HOST_COMPILER": cxx,
+            **self.compilers(),
             "CMAKE_CUDA_ARCHITECTURES": subject.archs,
             "MORE_HEADERS": ";".join(map(str, tools.copies.glob("cublas-*/include"))),
         }

@@ -28,10 +28,14 @@ def main() -> None:
     from ours import CUDA
     from peers import PROGRAMS, version_of
     from results import Row, markdown
-    from scenarios import SCENARIOS
+    from scenarios import ONLY_BY_NAME, SCENARIOS
 
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("scenarios", nargs="*", help=f"of {', '.join(SCENARIOS)}; default: all")
+    parser.add_argument(
+        "scenarios",
+        nargs="*",
+        help=f"of {', '.join(SCENARIOS)}; default: all but {ONLY_BY_NAME[0]}",
+    )
     parser.add_argument(
         "--smoke", action="store_true", help="tiny builds, whose times mean nothing"
     )
@@ -67,7 +71,7 @@ def main() -> None:
         }
         try:
             for name, scenario in SCENARIOS.items():
-                if name in options.scenarios or not options.scenarios:
+                if name in (options.scenarios or SCENARIOS.keys() - ONLY_BY_NAME):
                     print(f"[{time.monotonic() - start:4.0f} s] {name}", file=sys.stderr)
                     for row in scenario(bench):
                         rows.append(row)

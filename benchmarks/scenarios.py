@@ -14,6 +14,7 @@ from measure import library_in, machine_code
 from ours import Run, remote_cache
 from pants_cuda.facts.platforms import PLATFORMS
 from peers import CCACHE, PLAIN, SCCACHE
+from projects import llama, project
 from results import Row, ahead, middle
 from sizes import big_wheel, python_files, tiny_files
 from subjects import Subject
@@ -220,6 +221,7 @@ SCENARIOS: dict[str, Callable[[Bench], Iterator[Row]]] = {
     scenario.__name__.replace("_", "-"): scenario
     for scenario in (
         *(cold, sharing, advice, matrix, no_change, pythons, edits, checkout, rowops),
-        *(ggml, ggml_edit, tiny_files, python_files, big_wheel, pytorch),
+        *(ggml, ggml_edit, tiny_files, python_files, big_wheel, pytorch, project, llama),
     )
 }
+ONLY_BY_NAME = ("llama",)
