@@ -1,4 +1,4 @@
-"""Projects that build themselves: the workload beside `pip wheel`, and edits to llama-cpp-python."""
+"""Projects that build themselves: the workload beside `pip wheel`, and llama-cpp-python."""
 
 from __future__ import annotations
 

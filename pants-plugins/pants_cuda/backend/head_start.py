@@ -23,7 +23,7 @@ def _slot(build: ProjectBuild) -> tuple[str, object]:
 
 
 def owes_nothing_to_earlier_passes(build: ProjectBuild, settled: Settled) -> bool:
-    own = learn(build, Knowledge(), settled.last.result, settled.answers)
+    own = learn(build, Knowledge(), settled.last, settled.answers)
     return replace(own, results=settled.known.results) == settled.known
 
 

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import posixpath
 from collections.abc import Collection, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
-from pants.engine.fs import Digest
+from pants.engine.fs import Digest, FileEntry
 from pants.util.frozendict import FrozenDict
 
+from pants_cuda.backend import paths
 from pants_cuda.backend.compile_rules import Answered
 from pants_cuda.backend.job import PassResult, TidyWheel
 from pants_cuda.backend.libraries import named_dependencies
@@ -29,6 +30,7 @@ class Knowledge:
     results: FrozenDict[str, Any] = FrozenDict()  # A file or a failure, by the key of each call.
     rpaths: tuple[tuple[str, str], ...] = ()
     debug: bool = False
+    detected: tuple[FileEntry, ...] = field(default=(), compare=False)  # It only saves time.
 
 
 @dataclass(frozen=True)
@@ -67,8 +69,9 @@ def _rpaths(
 
 
 def learn(
-    build: ProjectBuild, known: Knowledge, result: PassResult, answers: Mapping[str, Answered]
+    build: ProjectBuild, known: Knowledge, done: Pass, answers: Mapping[str, Answered]
 ) -> Knowledge:
+    result, outputs = done.result, done.reply.run.files
     libraries = known.libraries | set(result.libraries)
     with blaming(build.where):
         rpaths = tuple(_rpaths(build, result.wheel, libraries)) if result.wheel else known.rpaths
@@ -79,4 +82,5 @@ def learn(
         rpaths,
         known.debug
         or any(wants_debug_info(a.compiled.request.unit.settings) for a in answers.values()),
+        tuple(file for path, file in outputs.items() if paths.inside(path, paths.DETECTED)),
     )

@@ -93,9 +93,13 @@ async def _one_pass(build: ProjectBuild, known: Knowledge, number: int) -> Pass:
         Learnt(failures, libraries, known.rpaths, known.debug),
     )
     sandbox = Sandbox(
-        (*files, *(file for file in known.results.values() if not isinstance(file, str))),
+        (
+            *files,
+            *known.detected,
+            *(file for file in known.results.values() if not isinstance(file, str)),
+        ),
         mounted.mounts,
-        (f"{paths.CHANGED}/", f"{paths.WHEEL}/", f"{paths.DIST_INFO}/"),
+        tuple(f"{p}/" for p in (paths.CHANGED, paths.DETECTED, paths.WHEEL, paths.DIST_INFO)),
         await add_prefix(AddPrefix(sources.digest, f"{paths.ROOT}{paths.REPOSITORY}")),
     )
     description = f"Run the build of {build.where}, pass {number}"
@@ -143,7 +147,7 @@ async def _settle_from(build: ProjectBuild, known: Knowledge) -> Settled:
         result = done.result
         groups = await groups_of(build, done.reply, result.calls, done.sources, done.requirements)
         answers = await compile_all(build, groups)
-        learnt = learn(build, known, result, answers)
+        learnt = learn(build, known, done, answers)
         if learnt == known:
             if result.wheel is None:
                 raise _failed(build, result, answers)
@@ -182,7 +186,7 @@ async def plan_compiles(build: ProjectBuild) -> PlannedCompiles:
         answers = await compile_all(build, await groups_of(build, done.reply, to_run, *given))
         if not answers and set(result.requirements) <= known.requirements:
             break
-        known = learn(build, known, result, answers)
+        known = learn(build, known, done, answers)
     if result.wheel is None and not result.calls:
         raise _failed(build, result, {})
     groups = await groups_of(build, done.reply, result.calls, *given)

@@ -8,6 +8,7 @@ from pants_cuda.sandbox.layout import BUILD_REPOSITORY, BUILD_TOP, MOUNTS, WORK
 ROOT = f"{WORK}/root"  # What the build sees as `/`.
 OBJECTS = f"{WORK}/objects"
 CHANGED = f"{WORK}/changed"  # The files that the build wrote, each named by its hash.
+DETECTED = f"{WORK}/detected"  # What nvcc answered to CMake, in this pass or an earlier one.
 WHEEL = f"{WORK}/wheel"
 DIST_INFO = f"{WORK}/dist-info"
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import fnmatch
 import posixpath
 import re
+import shlex
 from collections.abc import Sequence
 
 from pants_cuda.backend import paths
@@ -34,9 +35,11 @@ def without_commands(text: str, globs: Sequence[str]) -> str:
     """The custom commands that match only write placeholders."""
 
     def replaced(edge: re.Match[str]) -> str:
-        names = [posixpath.basename(path) for path in re.findall(r"(?:\$.|[^ ])+", edge[2])]
-        if not any(fnmatch.filter(map(_unescaped, names), glob) for glob in globs):
+        files = list(map(_unescaped, re.findall(r"(?:\$.|[^ ])+", edge[2])))
+        if not any(fnmatch.filter(map(posixpath.basename, files), glob) for glob in globs):
             return edge[0]
-        return f"{edge[1]}echo '{paths.PLACEHOLDER.decode()}{SKIPPED}' | tee $out >/dev/null"
+        # A custom target's own output is never made.
+        made = shlex.join(file for file in files if "CMakeFiles/" not in file).replace("$", "$$")
+        return f"{edge[1]}echo '{paths.PLACEHOLDER.decode()}{SKIPPED}' | tee {made} >/dev/null"
 
     return _CUSTOM.sub(replaced, text)
