@@ -167,6 +167,17 @@ HABITS = {
         "[(here / 'secret.txt').exists(), (here / 'mode.txt').read_text()]",
         [False, "ab"],
     ),
+    "install_code_reads_a_library_that_is_not_installed": Habit(
+        """
+        add_library(packed SHARED a.c)
+        install(CODE [[
+          file(READ $<TARGET_FILE:packed> digits HEX)
+          file(WRITE ${CMAKE_INSTALL_PREFIX}/pk/packed.hex ${digits})]])
+        """,
+        {"a.c": returning(1, "a_real_symbol")},
+        "b'a_real_symbol' in bytes.fromhex((here / 'packed.hex').read_text())",
+        True,
+    ),
     "a_module_finds_a_library_among_the_data": Habit(
         """
         add_library(afar SHARED a.c)

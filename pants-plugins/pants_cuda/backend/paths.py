@@ -31,6 +31,7 @@ REPOSITORY = BUILD_REPOSITORY
 TEMPORARY = f"{BUILD_TOP}/{BUILD}/tmp"
 CMAKE_BUILD = f"{BUILD_TOP}/{BUILD}/cmake"
 OURS = f"{BUILD_TOP}/{WORK}"
+HOME = f"{BUILD_TOP}/{BUILD}/home"
 LIBRARIES = f"{OURS}/libraries"  # What links get in place of the libraries that they name.
 TOOLKIT = "/usr/local/cuda"
 

@@ -189,7 +189,7 @@ def variables(machine: Machine, call: BackendCall, sources: Iterable[str]) -> di
     bench, platform = machine.bench, machine.bench.platform
     env = {
         "PATH": f"{VENV}/bin:/usr/bin:{paths.TOOLKIT}/bin",
-        "HOME": "/root",
+        "HOME": paths.HOME,
         "TMPDIR": paths.TEMPORARY,
         "LC_ALL": "C",
         "TZ": "UTC",

@@ -39,7 +39,7 @@ _OF_THIS_MACHINE = (
     "/etc/ld.so.cache",
 )
 _FOLDERS = (
-    *("/dev/shm", "/proc", "/tmp", "/var/tmp", "/root"),
+    *("/dev/shm", "/proc", "/tmp", "/var/tmp", paths.HOME),
     *(paths.TEMPORARY, paths.LIBRARIES, f"{paths.OURS}/objects"),
 )
 

@@ -103,6 +103,8 @@ class OnePass:
         """Also returns the keys of the objects that its files lack."""
         machine, links, learnt = self._machine, self._server.links, self._job.learnt
         files = unpack(machine.real(wheel, _ANSWERS))
+        # Installing a file reads it, which shows no use for one that is then left out.
+        self._server.read -= {frozenset(links.lacking_in(file) or ()) for file in files.values()}
         # Ours ship where they are needed, with their licences.
         names = (file for library in learnt.libraries if library.ships for file in library.files)
         ours = [machine.real(name, paths.LIBRARIES) for name in names]
@@ -138,7 +140,7 @@ class OnePass:
         wheel, needed = self._tidy(built) if built else (None, set())
         # A `cuda_cmake_project` doesn't compile a target that neither ships nor is read.
         needed |= server.read_in_build | server.twins.awaited
-        needed |= server.read if not wheel and not compiles.failed else set()
+        needed = needed if compiles.failed else needed.union(*server.read)
         unused = (compiles.missing & compiles.optional) - needed if self._job.cmake else set()
         calls = sorted(
             (c for c in compiles.calls.values() if c.key not in unused), key=lambda c: c.key

@@ -44,9 +44,9 @@ class ShimServer:
         self._building = False
         self.targets: dict[str, str] = {}  # The files of CMake's targets.
         self.archives: set[str] = set()  # The static and import libraries that it made.
-        # The objects of the placeholders that were read as CMake built, or at any time.
+        # The objects of the placeholders that were read as CMake built, and of each that ever was.
         self.read_in_build: set[str] = set()
-        self.read: set[str] = set()
+        self.read: set[frozenset[str]] = set()
         self.refusals: list[str] = []
         tree.on_use = self._note_use
 
@@ -60,7 +60,7 @@ class ShimServer:
         if not link and (".so" in file.name or file.suffix in (".a", ".o", ".obj")):
             with suppress(OSError, CudaError):
                 keys = self.links.lacking_in(file)
-        self.read |= keys or set()
+        self.read.add(frozenset(keys or ()))
         self.read_in_build |= keys if keys and self._building else set()
         self.twins.awaited |= keys if keys and kind == RUN else set()
 
