@@ -30,6 +30,7 @@ from pants_cuda.engine.replies import Reply
 from pants_cuda.errors import CudaError
 from pants_cuda.facts.platforms import LINUX_X86_64
 from pants_cuda.graph.rules import Graph
+from pants_cuda.model.binary import Binary
 from pants_cuda.model.nodes import CUBIN, PTX
 from pants_cuda.targets.project import PortableField
 from pants_cuda.toolchain.part_rules import fetch_part
@@ -38,6 +39,7 @@ from pants_cuda.toolchain.part_rules import fetch_part
 class Answered(NamedTuple):
     line: CompileLine
     compiled: CompiledSource
+    binary: Binary  # That of its group.
 
     @property
     def result(self) -> FileEntry | str:
@@ -101,7 +103,7 @@ async def compile_all(build: ProjectBuild, groups: Sequence[CompileGroup]) -> di
     requests = [SourcesRequest(g.binary, g.binary.compilations[0], Graph((), ())) for g in groups]
     done = await concurrently(compile_sources(request, **implicitly()) for request in requests)
     answers = {
-        line.call.key: Answered(line, compiled)
+        line.call.key: Answered(line, compiled, group.binary)
         for group, objects in zip(groups, done)
         for lines, compiled in zip(group.lines, objects.sources)
         for line in lines

@@ -1,25 +1,27 @@
-"""Lets a build after an edit start from the one before it, so that one pass may be enough.
+"""Lets a build after an edit start from the one before it, which pantsd keeps.
 
-This is only a guess that pantsd keeps. The pass's own compiles still have to confirm each object.
+Its objects are only a guess, so that one pass may be enough. That pass's own compiles still have to
+confirm each of them.
 """
 
 from __future__ import annotations
 
+from collections.abc import Hashable
 from dataclasses import replace
 
 from pants.engine.fs import Digest
 from pants.util.frozendict import FrozenDict
 
-from pants_cuda.backend.compile_rules import compile_all, groups_of
-from pants_cuda.backend.knowledge import Knowledge, Settled, learn
+from pants_cuda.backend.compilations import CompileGroup
+from pants_cuda.backend.compile_rules import Answered, compile_all, groups_of
+from pants_cuda.backend.knowledge import Knowledge, Pass, Settled, learn
 from pants_cuda.backend.project import ProjectBuild
+from pants_cuda.engine.compat import implicitly
 from pants_cuda.engine.files import files_in
+from pants_cuda.engine.place_rules import Overlay, list_overlay
+from pants_cuda.model.binary import Binary
 
-_LAST: dict[tuple[str, object], Settled] = {}
-
-
-def _slot(build: ProjectBuild) -> tuple[str, object]:
-    return build.address, build.planned
+LAST_BUILDS: dict[Hashable, Settled] = {}
 
 
 def owes_nothing_to_earlier_passes(build: ProjectBuild, settled: Settled) -> bool:
@@ -27,19 +29,64 @@ def owes_nothing_to_earlier_passes(build: ProjectBuild, settled: Settled) -> boo
     return replace(own, results=settled.known.results) == settled.known
 
 
-def remember(build: ProjectBuild, settled: Settled) -> None:
-    if owes_nothing_to_earlier_passes(build, settled):
-        _LAST[_slot(build)] = settled
+def _read_by(answer: Answered) -> set[str]:
+    request = answer.compiled.request
+    return {file.path for file in (*request.files, *request.embedded)}
 
 
-async def head_start(build: ProjectBuild, sources: Digest) -> Knowledge | None:
-    if (before := _LAST.get(_slot(build))) is None:
+def _is_plain(answer: Answered) -> bool:
+    """A failure may have had a cause that has passed, and a twin is checked against `portable`."""
+    return answer.compiled.failure is None and not answer.line.call.twin_of
+
+
+async def _edited(old: Binary, new: Binary) -> set[str] | None:
+    """The files in which two groups' trees differ. None if flags do, or if there is a new file."""
+    (first,), (second,) = old.compilations, new.compilations
+    alike = replace(first, tree=second.tree, sources=second.sources)
+    if replace(old, compilations=(alike,)) != new:
         return None
-    last, answers = before.last, before.answers
-    old, new = await files_in(last.sources), await files_in(sources)
-    read = {file.path for answer in answers.values() for file in answer.compiled.request.files}
+    assert isinstance(first.tree, Overlay) and isinstance(second.tree, Overlay)
+    before = (await list_overlay(first.tree, **implicitly())).files
+    after = (await list_overlay(second.tree, **implicitly())).files
+    if after.keys() - before.keys():
+        return None
+    return {path for path, file in before.items() if after.get(path) != file}
+
+
+async def answers_to(
+    build: ProjectBuild, done: Pass, before: Settled | None
+) -> dict[str, Answered]:
+    """Makes the pass's compiles, but for those whose flags and inputs are as they were before.
+
+    To Pants, any edit gives each compile a new tree, which it would search again.
+    """
+    groups = await groups_of(build, done.reply, done.result.calls, done.sources, done.requirements)
+    if before is None or before.last.mounts != done.mounts:
+        return await compile_all(build, groups)
+    kept, rest = dict[str, Answered](), []
+    for group in groups:
+        edits: dict[int, set[str] | None] = {}
+        (compilation,), stale = group.binary.compilations, {}
+        for source, lines in zip(compilation.sources, group.lines):
+            old = before.answers.get(lines[0].call.key)
+            if old and id(old.binary) not in edits:
+                edits[id(old.binary)] = await _edited(old.binary, group.binary)
+            edited = edits[id(old.binary)] if old and _is_plain(old) else None
+            if old and edited is not None and not edited & _read_by(old):
+                kept.update((n.call.key, Answered(n, old.compiled, group.binary)) for n in lines)
+            else:
+                stale[source] = lines
+        if stale:
+            binary = replace(group.binary, compilations=(replace(compilation, sources=(*stale,)),))
+            rest.append(CompileGroup(binary, list(stale.values())))
+    return {**kept, **await compile_all(build, rest)}
+
+
+async def head_start(build: ProjectBuild, before: Settled, sources: Digest) -> Knowledge:
+    answers = before.answers
+    old, new = await files_in(before.last.sources), await files_in(sources)
+    read = set[str]().union(*map(_read_by, answers.values()))
     # Any other edit might change the commands, and then each source would be compiled twice.
     if old.keys() == new.keys() and all(path in read for path in new if new[path] != old[path]):
-        groups = await groups_of(build, last.reply, last.result.calls, sources, last.requirements)
-        answers = await compile_all(build, groups)
+        answers = await answers_to(build, replace(before.last, sources=sources), before)
     return replace(before.known, results=FrozenDict({k: a.result for k, a in answers.items()}))

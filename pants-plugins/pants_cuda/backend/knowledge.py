@@ -38,7 +38,11 @@ class Pass:
     reply: Reply[PassResult]
     result: PassResult
     sources: Digest
-    requirements: Digest
+    mounts: FrozenDict[str, Digest]
+
+    @property
+    def requirements(self) -> Digest:
+        return self.mounts[paths.REQUIREMENTS]
 
 
 @dataclass(frozen=True, eq=False)

@@ -13,7 +13,12 @@ from pants.util.logging import LogLevel
 from pants_cuda.backend import paths
 from pants_cuda.backend.bench_rules import BenchRequest, mount_bench
 from pants_cuda.backend.compile_rules import Answered, compile_all, groups_of
-from pants_cuda.backend.head_start import head_start, owes_nothing_to_earlier_passes, remember
+from pants_cuda.backend.head_start import (
+    LAST_BUILDS,
+    answers_to,
+    head_start,
+    owes_nothing_to_earlier_passes,
+)
 from pants_cuda.backend.inside.pass_tool import RUN_PASS
 from pants_cuda.backend.job import (
     DEVICE_OPTIMISER,
@@ -30,6 +35,7 @@ from pants_cuda.backend.source_rules import project_sources, with_requirements
 from pants_cuda.engine.compat import add_prefix, collect_rules, implicitly, rule
 from pants_cuda.engine.files import moved
 from pants_cuda.engine.local_rules import MemoryBudgetRequest, set_memory_budget
+from pants_cuda.engine.subsystem import CudaSubsystem
 from pants_cuda.engine.tool_rules import Sandbox, run_tool
 from pants_cuda.errors import CudaError, blaming
 from pants_cuda.facts.cuda_libs import CUDART
@@ -105,7 +111,7 @@ async def _one_pass(build: ProjectBuild, known: Knowledge, number: int) -> Pass:
     description = f"Run the build of {build.where}, pass {number}"
     reply = await run_tool(RUN_PASS, job, description, sandbox, level=LogLevel.INFO)
     with blaming(build.where):
-        return Pass(reply, reply.answer, sources.digest, mounted.mounts[paths.REQUIREMENTS])
+        return Pass(reply, reply.answer, sources.digest, mounted.mounts)
 
 
 def _facts(answer: Answered) -> set[tuple[str, object]]:
@@ -136,7 +142,7 @@ def _failed(build: ProjectBuild, result: PassResult, answers: Mapping[str, Answe
     )
 
 
-async def _settle_from(build: ProjectBuild, known: Knowledge) -> Settled:
+async def _settle_from(build: ProjectBuild, known: Knowledge, before: Settled | None) -> Settled:
     """A pass takes its objects on trust. They are right if its own compiles give them again."""
     sources, idle = set[str](), 0
     earlier: Mapping[str, Answered] = {}
@@ -145,8 +151,7 @@ async def _settle_from(build: ProjectBuild, known: Knowledge) -> Settled:
         number += 1
         done = await _one_pass(build, known, number)
         result = done.result
-        groups = await groups_of(build, done.reply, result.calls, done.sources, done.requirements)
-        answers = await compile_all(build, groups)
+        answers = await answers_to(build, done, before)
         learnt = learn(build, known, done, answers)
         if learnt == known:
             if result.wheel is None:
@@ -160,13 +165,17 @@ async def _settle_from(build: ProjectBuild, known: Knowledge) -> Settled:
 
 
 @rule
-async def settle(build: ProjectBuild) -> Settled:
+async def settle(build: ProjectBuild, cuda: CudaSubsystem) -> Settled:
     await set_memory_budget(MemoryBudgetRequest(), **implicitly())
-    guess = await head_start(build, (await project_sources(build, **implicitly())).digest)
-    settled = await _settle_from(build, guess or Knowledge())
-    if guess and not owes_nothing_to_earlier_passes(build, settled):
-        settled = await _settle_from(build, Knowledge())
-    remember(build, settled)
+    slot, guess = (build.planned, cuda.staged, cuda.split_cicc), Knowledge()
+    if before := LAST_BUILDS.get(slot):
+        sources = await project_sources(build, **implicitly())
+        guess = await head_start(build, before, sources.digest)
+    settled = await _settle_from(build, guess, before)
+    if before and not owes_nothing_to_earlier_passes(build, settled):
+        settled = await _settle_from(build, Knowledge(), settled)
+    if owes_nothing_to_earlier_passes(build, settled):
+        LAST_BUILDS[slot] = settled
     return settled
 
 

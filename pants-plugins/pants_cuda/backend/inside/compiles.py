@@ -7,7 +7,7 @@ import itertools
 import posixpath
 import re
 import threading
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -16,6 +16,7 @@ from pants_cuda.backend.inside.machine import Machine, is_untouched
 from pants_cuda.backend.inside.shim_call import ShimCall, ShimExit
 from pants_cuda.backend.inside.tree import WatchedTree
 from pants_cuda.backend.job import CompileCall, Learnt
+from pants_cuda.binaries.archive import objects_in
 from pants_cuda.facts.platforms import LINUX_X86_64, Platform
 from pants_cuda.sandbox.hashing import sha256_of
 
@@ -43,7 +44,8 @@ class Compiles:
     def __init__(self, machine: Machine, tree: WatchedTree, learnt: Learnt) -> None:
         self._machine, self._tree, self._failures = machine, tree, dict(learnt.failures)
         self._templates: dict[Platform, bytes] = {}
-        self._keys_by_content: dict[bytes, str] = {}
+        # Two calls may give equal objects, so the file that each wrote is kept too.
+        self._keys_by_content: dict[bytes, dict[Path, str]] = {}
         self.lock = threading.RLock()
         self.calls: dict[str, CompileCall] = {}
         self.missing: set[str] = set()
@@ -84,7 +86,8 @@ class Compiles:
             raise ShimExit(1, f"{self._failures[call.key]}\n")
         if (made := Path(paths.OBJECTS, call.key)).exists():
             content = made.read_bytes()
-            self._keys_by_content[hashlib.sha256(content).digest()] = call.key
+            keys = self._keys_by_content.setdefault(hashlib.sha256(content).digest(), {})
+            keys[shim.real(output)] = call.key
         else:
             platform = LINUX_X86_64 if call.native else self._machine.bench.platform
             content = self.placeholder(shim, platform, call.key)
@@ -96,6 +99,8 @@ class Compiles:
             self._machine.write(output, content)
             self._tree.watch(output)
 
-    def keys_of(self, objects: Iterable[bytes]) -> list[str | None]:
-        """The call that gave each real object, if one did."""
-        return [self._keys_by_content.get(hashlib.sha256(each).digest()) for each in objects]
+    def keys_in(self, file: Path) -> Iterator[str]:
+        """The calls that gave the real objects in an object file or an archive."""
+        for content in objects_in(file):
+            if keys := self._keys_by_content.get(hashlib.sha256(content).digest()):
+                yield keys.get(file) or min(keys.values())

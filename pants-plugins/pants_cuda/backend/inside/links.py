@@ -39,7 +39,7 @@ class Link:
     cxx: bool
     line: LinkLine
     linked: list[Link] = field(default_factory=list)  # The build's other links that it names.
-    objects: list[tuple[str | None, bool]] = field(default_factory=list)  # Key, and if archived.
+    objects: list[tuple[str, bool]] = field(default_factory=list)  # Key, and if archived.
     waits_for: set[str] | None = None  # For a placeholder, the keys of the objects that it lacks.
     copy: Path = Path()  # It outlasts the build's own folder.
 
@@ -96,6 +96,8 @@ class Links:
 
     def lacking_in(self, file: Path) -> set[str] | None:
         """The keys of the objects that a placeholder waits for. None if the file is real."""
+        if not self._placeholders and not self._compiles.missing:
+            return None
         if link := self.maker_of(file):
             return link.waits_for
         marks = {mark for each in objects_in(file) for mark in marks_in(each)}
@@ -266,9 +268,7 @@ class Links:
                 link.linked += [other] * (other.output != link.output)
             elif re.search(r"\.(o|obj|a)$", file.name):
                 archived = file.suffix == ".a"
-                link.objects += (
-                    (key, archived) for key in self._compiles.keys_of(objects_in(file))
-                )
+                link.objects += ((key, archived) for key in self._compiles.keys_in(file))
         made = self._machine.real(link.output)
         link.copy = self._machine.real(f"{paths.OURS}/linked-{key_of(link.output)}")
         link.copy.unlink(missing_ok=True)

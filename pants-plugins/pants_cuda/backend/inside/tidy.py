@@ -134,7 +134,7 @@ class Tidier:
                     link.output,
                     link.program,
                     link.cxx,
-                    compiles=tuple(dict.fromkeys(key for key, _ in link.objects if key)),
+                    compiles=tuple(dict.fromkeys(key for key, _ in link.objects)),
                     libraries=(*link.line.libraries, *packages),
                     folders=tuple(sorted(set(self._folders(link, given)))),
                     needed=tuple(library.needed),

@@ -52,7 +52,7 @@ class Twins:
         link = self._links.maker_of(shim.real(path))
         name = posixpath.basename(path).partition(".")[0]
         members = list(_with_libraries(link)) if link else []
-        objects = {key: archived for member in members for key, archived in member.objects if key}
+        objects = {key: archived for member in members for key, archived in member.objects}
         if not link or not objects:
             raise self._cannot(
                 "runs",
