@@ -7,8 +7,11 @@ python_tests(
     batch_compatibility_tag="rest",
     overrides={
         (
+            "test_backends.py",
+            "test_cmake_habits.py",
             "test_hermetic.py",
             "test_matrix.py",
+            "test_random_projects.py",
             "test_staged.py",
             "test_toolkit.py",
             "test_wheels.py",
