@@ -194,7 +194,9 @@ def test_install_rules_give_the_layout_with_one_copy_of_each_library(mixed):
     assert {n for n in names if "gomp" not in n and "_cuda_loader" not in n} == {
         *("mixed/__init__.py", "mixed/made/table.bin", "mixed/_fast.abi3.so"),
         *("mixed/libcore.so", "mixed/libbase.so", "mixed/plugins/libplugin.so"),
+        "lib/libcore.so",
     }
+    assert elf_in(wheel_with(mixed, "abi3"), "lib/libcore.so").exports == []
 
 
 def test_flags_scripts_and_libraries_mean_what_they_mean_to_cmake(mixed, tmp_path):

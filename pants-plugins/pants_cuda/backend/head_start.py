@@ -24,8 +24,8 @@ from pants_cuda.model.binary import Binary
 LAST_BUILDS: dict[Hashable, Settled] = {}
 
 
-def owes_nothing_to_earlier_passes(build: ProjectBuild, settled: Settled) -> bool:
-    own = learn(build, Knowledge(), settled.last, settled.answers)
+async def owes_nothing_to_earlier_passes(build: ProjectBuild, settled: Settled) -> bool:
+    own = await learn(build, Knowledge(), settled.last, settled.answers)
     return replace(own, results=settled.known.results) == settled.known
 
 

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import posixpath
-from collections.abc import Collection, Iterator, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from pants.engine.fs import Digest, FileEntry
@@ -19,6 +19,8 @@ from pants_cuda.compile.command import wants_debug_info
 from pants_cuda.engine.replies import Reply
 from pants_cuda.errors import blaming
 from pants_cuda.facts.schemes import rpath
+from pants_cuda.graph.rules import Graph
+from pants_cuda.link.rules import supplies_for
 
 
 @dataclass(frozen=True)
@@ -55,30 +57,30 @@ class Settled:
     known: Knowledge
 
 
-def _rpaths(
+async def _rpaths(
     build: ProjectBuild, wheel: TidyWheel, every: Collection[str]
-) -> Iterator[tuple[str, str]]:
+) -> tuple[tuple[str, str], ...]:
     """Only the wheel shows where a link's result goes, and so what leads from there to others."""
-    routes: dict[str, list[str]] = {}
+    routes: dict[str, dict[str, None]] = {}
     for binary in () if build.variant.platform.windows else wheel.binaries:
         folder = posixpath.dirname(binary.path)
-        named = named_dependencies(build, binary.libraries, every, folder)
-        route = rpath(folder, (*binary.folders, *(f for _, d in named for f in d.folders)))
-        routes.setdefault(binary.output, []).extend(filter(None, route.split(":")))
-    return (
-        (output, ":".join(dict.fromkeys(found)))
-        for output, found in sorted(routes.items())
-        if found
-    )
+        with blaming(build.where):
+            named = [d for _, d in named_dependencies(build, binary.libraries, every, folder)]
+        user = replace(build.pattern, path=binary.path)
+        supplies = await supplies_for(user, named, Graph((), ()))
+        route = rpath(
+            folder, (*binary.folders, *(f for s in supplies for f in s.dependency.folders))
+        )
+        routes.setdefault(binary.output, {}).update(dict.fromkeys(filter(None, route.split(":"))))
+    return tuple((output, ":".join(found)) for output, found in sorted(routes.items()) if found)
 
 
-def learn(
+async def learn(
     build: ProjectBuild, known: Knowledge, done: Pass, answers: Mapping[str, Answered]
 ) -> Knowledge:
     result, outputs = done.result, done.reply.run.files
     libraries = known.libraries | set(result.libraries)
-    with blaming(build.where):
-        rpaths = tuple(_rpaths(build, result.wheel, libraries)) if result.wheel else known.rpaths
+    rpaths = await _rpaths(build, result.wheel, libraries) if result.wheel else known.rpaths
     return Knowledge(
         known.requirements | set(result.requirements),
         libraries,

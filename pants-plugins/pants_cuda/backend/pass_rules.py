@@ -152,7 +152,7 @@ async def _settle_from(build: ProjectBuild, known: Knowledge, before: Settled | 
         done = await _one_pass(build, known, number)
         result = done.result
         answers = await answers_to(build, done, before)
-        learnt = learn(build, known, done, answers)
+        learnt = await learn(build, known, done, answers)
         if learnt == known:
             if result.wheel is None:
                 raise _failed(build, result, answers)
@@ -172,9 +172,9 @@ async def settle(build: ProjectBuild, cuda: CudaSubsystem) -> Settled:
         sources = await project_sources(build, **implicitly())
         guess = await head_start(build, before, sources.digest)
     settled = await _settle_from(build, guess, before)
-    if before and not owes_nothing_to_earlier_passes(build, settled):
+    if before and not await owes_nothing_to_earlier_passes(build, settled):
         settled = await _settle_from(build, Knowledge(), settled)
-    if owes_nothing_to_earlier_passes(build, settled):
+    if await owes_nothing_to_earlier_passes(build, settled):
         LAST_BUILDS[slot] = settled
     return settled
 
@@ -195,7 +195,7 @@ async def plan_compiles(build: ProjectBuild) -> PlannedCompiles:
         answers = await compile_all(build, await groups_of(build, done.reply, to_run, *given))
         if not answers and set(result.requirements) <= known.requirements:
             break
-        known = learn(build, known, done, answers)
+        known = await learn(build, known, done, answers)
     if result.wheel is None and not result.calls:
         raise _failed(build, result, {})
     groups = await groups_of(build, done.reply, result.calls, *given)

@@ -13,7 +13,7 @@ from pants_cuda.backend.inside.compiles import Compiles, key_of
 from pants_cuda.backend.inside.detection import detect, is_detection
 from pants_cuda.backend.inside.device_links import DeviceLinks
 from pants_cuda.backend.inside.links import Links
-from pants_cuda.backend.inside.machine import COMPILERS, REAL_NVCC, Machine
+from pants_cuda.backend.inside.machine import COMPILERS, REAL_NVCC, BuildMachine
 from pants_cuda.backend.inside.shim_call import UNDER_NVCC, ShimCall
 from pants_cuda.errors import CudaError
 from pants_cuda.facts import flags
@@ -71,8 +71,8 @@ def _for_gcc(options: Sequence[Option], *, link: bool) -> Iterator[str]:
             yield from () if option.name.startswith(("-forward", "-fmad", "-ftz")) else option.words
 
 
-class Compilers:
-    def __init__(self, machine: Machine, compiles: Compiles, links: Links) -> None:
+class CompilerShims:
+    def __init__(self, machine: BuildMachine, compiles: Compiles, links: Links) -> None:
         self._machine, self._compiles, self._links = machine, compiles, links
         self._device_links = DeviceLinks(machine, links)
 

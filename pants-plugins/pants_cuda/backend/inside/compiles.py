@@ -12,7 +12,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from pants_cuda.backend import paths
-from pants_cuda.backend.inside.machine import Machine, is_untouched
+from pants_cuda.backend.inside.machine import BuildMachine, is_untouched
 from pants_cuda.backend.inside.shim_call import ShimCall, ShimExit
 from pants_cuda.backend.inside.tree import WatchedTree
 from pants_cuda.backend.job import CompileCall, Learnt
@@ -41,7 +41,7 @@ def marks_in(content: bytes) -> set[str]:
 
 
 class Compiles:
-    def __init__(self, machine: Machine, tree: WatchedTree, learnt: Learnt) -> None:
+    def __init__(self, machine: BuildMachine, tree: WatchedTree, learnt: Learnt) -> None:
         self._machine, self._tree, self._failures = machine, tree, dict(learnt.failures)
         self._templates: dict[Platform, bytes] = {}
         # Two calls may give equal objects, so the file that each wrote is kept too.

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from pants_cuda.backend import paths
 from pants_cuda.backend.inside.compiles import key_of
-from pants_cuda.backend.inside.machine import Machine
+from pants_cuda.backend.inside.machine import BuildMachine
 from pants_cuda.backend.inside.shim_call import UNDER_NVCC, ShimCall, ShimExit
 from pants_cuda.facts import flags
 from pants_cuda.facts.flags import Option
@@ -26,7 +26,7 @@ def is_detection(shim: ShimCall, options: Sequence[Option]) -> bool:
     return not more and any(map(_SOURCE.fullmatch, shim.words))
 
 
-def detect(machine: Machine, shim: ShimCall, command: Sequence[str], output: str) -> None:
+def detect(machine: BuildMachine, shim: ShimCall, command: Sequence[str], output: str) -> None:
     source = shim.real(next(filter(_SOURCE.fullmatch, shim.words))).read_bytes()
     key = key_of(_RANDOM.sub("", repr((command, sorted(shim.env.items())))), source)
     made, printed = (Path(paths.DETECTED, f"{key}.{suffix}") for suffix in ("out", "txt"))

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from pants_cuda.backend import paths
 from pants_cuda.backend.inside.links import Links
-from pants_cuda.backend.inside.machine import Machine
+from pants_cuda.backend.inside.machine import BuildMachine
 from pants_cuda.backend.inside.shim_call import ShimCall, ShimExit
 from pants_cuda.backend.job import DEVICE_OPTIMISER
 from pants_cuda.binaries.archive import objects_in
@@ -26,7 +26,7 @@ _RELOCATABLE = b"__nv_relfatbin"
 
 
 class DeviceLinks:
-    def __init__(self, machine: Machine, links: Links) -> None:
+    def __init__(self, machine: BuildMachine, links: Links) -> None:
         self._machine, self._links, self._lock = machine, links, threading.Lock()
 
     def _relocatable(self, shim: ShimCall, options: Sequence[Option]) -> list[bytes]:

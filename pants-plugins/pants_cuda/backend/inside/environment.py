@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterable, Mapping
 
 from pants_cuda.backend import paths
-from pants_cuda.backend.inside.machine import DATA, RUN_BUILT, Machine
+from pants_cuda.backend.inside.machine import DATA, RUN_BUILT, BuildMachine
 from pants_cuda.backend.job import BackendCall
 from pants_cuda.facts.platforms import LINUX_X86_64
 from pants_cuda.sandbox.layout import GCC, LOCKED_MOUNTS, TORCH_MOUNT
@@ -56,7 +56,7 @@ endian = 'little'
 """
 
 
-def _python_library(machine: Machine) -> str:
+def _python_library(machine: BuildMachine) -> str:
     """On Linux the interpreter supplies its symbols, and a link drops this file."""
     python = machine.bench.python
     if machine.bench.platform.windows:
@@ -64,7 +64,7 @@ def _python_library(machine: Machine) -> str:
     return f"{VENV}/lib/libpython{python.name}.so"
 
 
-def _python_variables(machine: Machine) -> dict[str, object]:
+def _python_variables(machine: BuildMachine) -> dict[str, object]:
     platform, python = machine.bench.platform, machine.bench.python
     suffix = platform.module_file("", python, abi3=False)
     folder, library = posixpath.split(_python_library(machine))
@@ -97,7 +97,7 @@ def _python_variables(machine: Machine) -> dict[str, object]:
     }
 
 
-def add_python(machine: Machine, call: BackendCall) -> None:
+def add_python(machine: BuildMachine, call: BackendCall) -> None:
     """A virtual environment with the build's requirements."""
     platform, python = machine.bench.platform, machine.bench.python
     (program,) = machine.real(paths.seen(paths.INTERPRETER)).glob("bin/*")
@@ -139,7 +139,7 @@ def _cache_lines(values: Mapping[str, str]) -> str:
     return "".join(f'set({name} "{value}" CACHE STRING "")\n' for name, value in values.items())
 
 
-def _cmake_variables(machine: Machine) -> dict[str, str]:
+def _cmake_variables(machine: BuildMachine) -> dict[str, str]:
     bench, platform = machine.bench, machine.bench.platform
     cache = {"CMAKE_CXX_SCAN_FOR_MODULES": "OFF", "PYBIND11_FINDPYTHON": "ON"}
     if bench.archs:
@@ -178,14 +178,14 @@ def _cmake_variables(machine: Machine) -> dict[str, str]:
     }
 
 
-def _reacts_to_fixed_time(machine: Machine, sources: Iterable[str]) -> bool:
+def _reacts_to_fixed_time(machine: BuildMachine, sources: Iterable[str]) -> bool:
     """ggml, for one, takes that variable for a distribution's build, and turns its SIMD off."""
     lists = (path for path in sources if path.endswith(("/CMakeLists.txt", ".cmake")))
     asks = re.compile(rb"DEFINED\s+ENV\{SOURCE_DATE_EPOCH\}")
     return any(asks.search(machine.real(path).read_bytes()) for path in lists)
 
 
-def variables(machine: Machine, call: BackendCall, sources: Iterable[str]) -> dict[str, str]:
+def variables(machine: BuildMachine, call: BackendCall, sources: Iterable[str]) -> dict[str, str]:
     bench, platform = machine.bench, machine.bench.platform
     env = {
         "PATH": f"{VENV}/bin:/usr/bin:{paths.TOOLKIT}/bin",
@@ -223,7 +223,7 @@ def variables(machine: Machine, call: BackendCall, sources: Iterable[str]) -> di
     return {**env, **own}
 
 
-def config_settings(machine: Machine, call: BackendCall) -> dict[str, str | list[str]]:
+def config_settings(machine: BuildMachine, call: BackendCall) -> dict[str, str | list[str]]:
     platform = machine.bench.platform
     given = {key: list(values) for key, values in call.config_settings}
     if call.backend == "scikit_build_core.build":

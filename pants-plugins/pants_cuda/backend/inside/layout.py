@@ -16,15 +16,16 @@ from pathspec import GitIgnoreSpec
 from pants_cuda.backend import paths
 from pants_cuda.backend.inside import ninja
 from pants_cuda.backend.inside.compiles import marks_in
-from pants_cuda.backend.inside.links import Link
-from pants_cuda.backend.inside.machine import Machine
+from pants_cuda.backend.inside.links import LinkRecord
+from pants_cuda.backend.inside.machine import BuildMachine
 from pants_cuda.backend.inside.provenance import is_static_library
 from pants_cuda.backend.inside.server import ShimServer
 from pants_cuda.backend.job import CMakeRules, PassJob
 from pants_cuda.errors import CudaError
-from pants_cuda.facts.schemes import DATA
+from pants_cuda.facts.schemes import DATA, in_site_packages
 from pants_cuda.sandbox.layout import WORK
 
+GENERAL_FOLDERS = ("bin", "lib", "lib64")
 _NEVER_SHIPPED = ("__pycache__/", "*.py[co]", "BUILD", "BUILD.pants", "!BUILD/")
 
 
@@ -56,7 +57,7 @@ def unpack(wheel: Path) -> dict[str, Path]:
 
 class Layout:
     def __init__(
-        self, job: PassJob, machine: Machine, server: ShimServer, files: dict[str, Path]
+        self, job: PassJob, machine: BuildMachine, server: ShimServer, files: dict[str, Path]
     ) -> None:
         self._job, self._machine, self._server = job, machine, server
         self.files, self.notes = files, list[str]()
@@ -69,10 +70,10 @@ class Layout:
             self._add(path, file, link)
         self._add_needed()
 
-    def _binary_of(self, file: Path) -> Link | None:
+    def _binary_of(self, file: Path) -> LinkRecord | None:
         return None if is_static_library(file) else self._server.links.maker_of(file)
 
-    def _add(self, path: str, file: Path, link: Link | None) -> None:
+    def _add(self, path: str, file: Path, link: LinkRecord | None) -> None:
         self._remove([path])
         self.files[path] = file
         self.makers.update({path: link} if link else {})
@@ -82,7 +83,7 @@ class Layout:
             self.files.pop(path, None)
             self.makers.pop(path, None)
 
-    def _built(self, link: Link) -> Path:
+    def _built(self, link: LinkRecord) -> Path:
         """A copy of a link's result, as any step after the link has left it."""
         file = self._machine.real(link.output)
         copy = Path(tempfile.mkdtemp(dir=WORK), plain_name(link.output))
@@ -115,7 +116,7 @@ class Layout:
         if rules.skipped:
             self._remove(p for p, f in others.items() if ninja.SKIPPED in marks_in(f.read_bytes()))
 
-    def _by_path(self) -> Iterator[tuple[str, tuple[Path, Link | None]]]:
+    def _by_path(self) -> Iterator[tuple[str, tuple[Path, LinkRecord | None]]]:
         for glob, folder in self._job.tidying.install:
             if not (found := fnmatch.filter(self.files, glob)):
                 raise CudaError(
@@ -126,7 +127,7 @@ class Layout:
                 place = posixpath.join(folder, posixpath.basename(path))
                 yield place, (self.files.pop(path), self.makers.pop(path, None))
 
-    def _by_target(self) -> Iterator[tuple[str, tuple[Path, Link | None]]]:
+    def _by_target(self) -> Iterator[tuple[str, tuple[Path, LinkRecord | None]]]:
         targets = self._server.targets
         for glob, folder in self._job.tidying.install:
             if not (names := fnmatch.filter(targets, glob)):
@@ -140,8 +141,19 @@ class Layout:
                 for path, file in (copies or {plain_name(link.output): self._built(link)}).items():
                     yield posixpath.join(folder, posixpath.basename(path)), (file, link)
 
+    def best_first(self) -> list[str]:
+        """A package's own loader looks in the package, and by the name that has no version."""
+        packages = {p.partition("/")[0] for p in self.files if p.endswith("/__init__.py")}
+
+        def rank(path: str) -> tuple[bool, bool, bool, int, str]:
+            top = path.partition("/")[0]
+            outside = (not in_site_packages(path), top not in packages, top in GENERAL_FOLDERS)
+            return (*outside, len(posixpath.basename(path)), path)
+
+        return sorted(self.makers, key=rank)
+
     def _add_needed(self) -> None:
-        queue = sorted(self.makers)
+        queue = self.best_first()
         for path in queue:
             for other in self.makers[path].linked:
                 name = plain_name(other.output)

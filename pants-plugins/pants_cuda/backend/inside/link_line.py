@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from pants_cuda.backend import paths
-from pants_cuda.backend.inside.machine import Machine
+from pants_cuda.backend.inside.machine import BuildMachine
 from pants_cuda.backend.inside.shim_call import ShimCall
 from pants_cuda.backend.job import OPENMP, TORCH
 from pants_cuda.facts import flags
@@ -40,7 +40,7 @@ def _search(shim: ShimCall, name: str, folders: Sequence[str], windows: bool) ->
     return next((file for file in files if file.is_file()), None)
 
 
-def _supplied_as(machine: Machine, name: str, path: str | None) -> str | None:
+def _supplied_as(machine: BuildMachine, name: str, path: str | None) -> str | None:
     """Our name for a library, which the line has by a name alone or also by a path."""
     if path and path.startswith(paths.seen(LOCKED_MOUNTS)):
         return f"{'/'.join(path.split('/')[2:4])}/{name}"
@@ -62,7 +62,7 @@ def _supplied_as(machine: Machine, name: str, path: str | None) -> str | None:
 
 
 def _named(
-    machine: Machine, shim: ShimCall, option: Option, folders: Sequence[str]
+    machine: BuildMachine, shim: ShimCall, option: Option, folders: Sequence[str]
 ) -> Iterator[tuple[str, Path | None]]:
     """Each file or library that an option names, with the file if there is one."""
     if option.name == "-l":
@@ -76,7 +76,7 @@ def _named(
                 yield posixpath.basename(word), shim.real(word)
 
 
-def read_link_line(machine: Machine, shim: ShimCall, options: Sequence[Option]) -> LinkLine:
+def read_link_line(machine: BuildMachine, shim: ShimCall, options: Sequence[Option]) -> LinkLine:
     line = LinkLine()
     locked = (m for m in machine.bench.mounts if m.startswith(LOCKED_MOUNTS))
     folders = [

@@ -13,7 +13,7 @@ from pathlib import Path
 from pants_cuda.backend import paths
 from pants_cuda.backend.inside.compiles import Compiles, key_of, marks_in
 from pants_cuda.backend.inside.link_line import LinkLine, read_link_line
-from pants_cuda.backend.inside.machine import Machine
+from pants_cuda.backend.inside.machine import BuildMachine
 from pants_cuda.backend.inside.shim_call import ShimCall
 from pants_cuda.backend.inside.tree import WatchedTree
 from pants_cuda.backend.job import OPENMP, TORCH, Learnt
@@ -33,12 +33,12 @@ _SHAPE = ("-soname", "-h", "-rpath", "--rpath", "-R", "--out-implib")
 
 
 @dataclass(eq=False)
-class Link:
+class LinkRecord:
     output: str
     program: bool
     cxx: bool
     line: LinkLine
-    linked: list[Link] = field(default_factory=list)  # The build's other links that it names.
+    linked: list[LinkRecord] = field(default_factory=list)  # The build's other links that it names.
     objects: list[tuple[str, bool]] = field(default_factory=list)  # Key, and if archived.
     waits_for: set[str] | None = None  # For a placeholder, the keys of the objects that it lacks.
     copy: Path = Path()  # It outlasts the build's own folder.
@@ -62,15 +62,15 @@ def _linker_options(options: Iterable[Option], *names: str) -> Iterator[tuple[st
 
 class Links:
     def __init__(
-        self, machine: Machine, tree: WatchedTree, compiles: Compiles, learnt: Learnt
+        self, machine: BuildMachine, tree: WatchedTree, compiles: Compiles, learnt: Learnt
     ) -> None:
         self._machine, self._tree, self._compiles, self._learnt = machine, tree, compiles, learnt
         self._supplied = {library.name: library for library in learnt.libraries}
         self._runtimes: set[Platform] = set()
         self._lock = threading.Lock()
         self._placeholders: dict[str, set[str]] = {}
-        self.by_path: dict[str, Link] = {}  # Also by the path of an import library.
-        self.by_id: dict[bytes, list[Link]] = {}
+        self.by_path: dict[str, LinkRecord] = {}  # Also by the path of an import library.
+        self.by_id: dict[bytes, list[LinkRecord]] = {}
         self.wanted: set[str] = set()
         for file in list(machine.real(paths.LIBRARIES).iterdir()):
             with open_image(str(file)) as image:
@@ -83,7 +83,7 @@ class Links:
     def read(self, shim: ShimCall, options: Sequence[Option]) -> LinkLine:
         return read_link_line(self._machine, shim, options)
 
-    def maker_of(self, file: Path) -> Link | None:
+    def maker_of(self, file: Path) -> LinkRecord | None:
         """Links with equal inputs have one id, and are told apart by the file's name."""
         if (link := self.by_path.get(self._machine.seen(file))) and file.name.endswith(
             (".a", ".lib")
@@ -209,7 +209,7 @@ class Links:
         )
         shim.run(self._machine.gcc(platform, tool), *first, *words)
 
-    def _for_a_wheel(self, link: Link, platform: Platform) -> Iterator[str]:
+    def _for_a_wheel(self, link: LinkRecord, platform: Platform) -> Iterator[str]:
         if platform.windows and not link.program:
             yield "-Wl,--disable-auto-image-base,--image-base=0x180000000"
         if not self._learnt.debug:
@@ -238,7 +238,7 @@ class Links:
         output = ["a.exe" if platform.windows else "a.out", *flags.values(options, "-o")][-1]
         if platform.windows and not posixpath.splitext(output)[1]:
             output += ".exe"
-        link = Link(shim.absolute(output), not shared, tool == "g++", line)
+        link = LinkRecord(shim.absolute(output), not shared, tool == "g++", line)
         self._tree.ignored.add(link.output)
         # A trial can do with gcc's own OpenMP.
         libraries = [
@@ -262,7 +262,7 @@ class Links:
                 link, [shim.absolute(p) for _, p in _linker_options(options, "--out-implib")]
             )
 
-    def _remember(self, link: Link, import_libraries: Sequence[str]) -> None:
+    def _remember(self, link: LinkRecord, import_libraries: Sequence[str]) -> None:
         for file in link.line.files:
             if other := self.maker_of(file):
                 link.linked += [other] * (other.output != link.output)

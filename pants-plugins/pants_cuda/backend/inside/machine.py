@@ -44,7 +44,7 @@ _FOLDERS = (
 )
 
 
-class Machine:
+class BuildMachine:
     def __init__(self, bench: Workbench) -> None:
         self.bench, self.root = bench, os.path.realpath(paths.ROOT)
         self._pairs = {path: path for path in _OF_THIS_MACHINE}

@@ -14,7 +14,7 @@ from typing import Any
 from pants_cuda.backend import paths
 from pants_cuda.backend.inside import environment, output
 from pants_cuda.backend.inside.layout import Layout, unpack
-from pants_cuda.backend.inside.machine import DATA, RUN_BUILT, Machine
+from pants_cuda.backend.inside.machine import DATA, RUN_BUILT, BuildMachine
 from pants_cuda.backend.inside.provenance import Provenance, is_among
 from pants_cuda.backend.inside.server import ShimServer
 from pants_cuda.backend.inside.tidy import Tidier
@@ -33,7 +33,7 @@ def _packages() -> Iterator[tuple[str, str]]:
 
 class OnePass:
     def __init__(self, job: PassJob) -> None:
-        self._job, self._machine = job, Machine(job.bench)
+        self._job, self._machine = job, BuildMachine(job.bench)
         self._sources = self._machine.take_sources()
         self._tree = WatchedTree(self._machine, self._sources)
         self._server = ShimServer(job, self._machine, self._tree)

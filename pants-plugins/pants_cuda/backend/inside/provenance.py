@@ -11,7 +11,7 @@ from pathlib import Path
 from pants_cuda.backend import paths
 from pants_cuda.backend.inside.compiles import marks_in
 from pants_cuda.backend.inside.links import build_id_of
-from pants_cuda.backend.inside.machine import Machine, files_below, is_untouched
+from pants_cuda.backend.inside.machine import BuildMachine, files_below, is_untouched
 from pants_cuda.binaries import elf, pe
 from pants_cuda.binaries.archive import is_archive, objects_in
 from pants_cuda.binaries.image import Image, open_image
@@ -32,7 +32,7 @@ def is_static_library(file: Path) -> bool:
 
 
 class Provenance:
-    def __init__(self, machine: Machine, sources: Iterable[str]) -> None:
+    def __init__(self, machine: BuildMachine, sources: Iterable[str]) -> None:
         self._machine, self._sources = machine, list(sources)
 
     @cached_property

@@ -13,7 +13,7 @@ from typing import cast
 
 from pants_cuda.backend import paths
 from pants_cuda.backend.inside import ninja
-from pants_cuda.backend.inside.compilers import Compilers
+from pants_cuda.backend.inside.compilers import CompilerShims
 from pants_cuda.backend.inside.compiles import Compiles
 from pants_cuda.backend.inside.links import Links
 from pants_cuda.backend.inside.machine import (
@@ -22,7 +22,7 @@ from pants_cuda.backend.inside.machine import (
     LOAD_BUILT,
     REAL_NINJA,
     RUN_BUILT,
-    Machine,
+    BuildMachine,
 )
 from pants_cuda.backend.inside.shim_call import ShimCall, ShimExit
 from pants_cuda.backend.inside.tree import RUN, WRITTEN, WatchedTree
@@ -35,12 +35,12 @@ _KEEP_MARKS = ("-ar", "-ranlib", "-strip", "/ld", "-ld", "/collect2")
 
 
 class ShimServer:
-    def __init__(self, job: PassJob, machine: Machine, tree: WatchedTree) -> None:
+    def __init__(self, job: PassJob, machine: BuildMachine, tree: WatchedTree) -> None:
         self._job, self._machine, self._tree = job, machine, tree
         self.compiles = Compiles(machine, tree, job.learnt)
         self.links = Links(machine, tree, self.compiles, job.learnt)
         self.twins = Twins(machine, self.compiles, self.links)
-        self._compilers = Compilers(machine, self.compiles, self.links)
+        self._compilers = CompilerShims(machine, self.compiles, self.links)
         self._building = False
         self.targets: dict[str, str] = {}  # The files of CMake's targets.
         self.archives: set[str] = set()  # The static and import libraries that it made.

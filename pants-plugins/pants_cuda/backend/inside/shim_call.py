@@ -12,7 +12,7 @@ from pathlib import Path
 
 from pants_cuda.backend import paths
 from pants_cuda.backend.inside.environment import PROBING
-from pants_cuda.backend.inside.machine import Machine
+from pants_cuda.backend.inside.machine import BuildMachine
 from pants_cuda.sandbox.steps import ENVIRONMENT
 
 # Where CMake, Meson, Autoconf and setuptools put the programs with which they ask questions.
@@ -28,7 +28,7 @@ class ShimExit(Exception):
 
 
 class ShimCall:
-    def __init__(self, machine: Machine, stream: io.BufferedRWPair) -> None:
+    def __init__(self, machine: BuildMachine, stream: io.BufferedRWPair) -> None:
         self._machine, self._stream, self._pending = machine, stream, b""
         (self.folder,) = self._receive()
         self.env = dict(entry.partition("=")[::2] for entry in self._receive())

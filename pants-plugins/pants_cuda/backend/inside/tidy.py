@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import posixpath
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from email.parser import BytesHeaderParser
 from pathlib import Path
 
 from pants_cuda.backend import paths
-from pants_cuda.backend.inside.layout import Layout
-from pants_cuda.backend.inside.links import Link
+from pants_cuda.backend.inside.layout import GENERAL_FOLDERS, Layout
+from pants_cuda.backend.inside.links import LinkRecord
 from pants_cuda.backend.inside.provenance import is_binary
 from pants_cuda.backend.job import FULL_API, LIMITED_API, ShippedBinary, TidyWheel
 from pants_cuda.binaries import elf, pe
@@ -18,8 +18,6 @@ from pants_cuda.binaries.image import open_image
 from pants_cuda.binaries.library import Library, read_library
 from pants_cuda.facts.schemes import DATA, in_site_packages, programs_folder
 from pants_cuda.sandbox.hashing import sha256_of
-
-_GENERAL_FOLDERS = ("bin", "lib", "lib64")
 
 
 def keep_only_origin_paths(file: Path) -> None:
@@ -51,15 +49,9 @@ def _python_use(file: Path, library: Library, abi3: bool) -> tuple[str | None, b
     return (LIMITED_API if limited else FULL_API) if uses or module else None, module
 
 
-def _rank(path: str, packages: Sequence[str]) -> tuple[bool, bool, bool, int, str]:
-    """A package's own loader looks in the package, and by the name that has no version."""
-    top = path.partition("/")[0]
-    outside = (not in_site_packages(path), top not in packages, top in _GENERAL_FOLDERS)
-    return (*outside, len(posixpath.basename(path)), path)
-
-
 class Tidier:
     def __init__(self, layout: Layout) -> None:
+        self._layout = layout
         self._files, self._makers, self._notes = layout.files, layout.makers, layout.notes
         self._metadata, wheel = (
             BytesHeaderParser().parsebytes(Path(paths.DIST_INFO, name).read_bytes())
@@ -67,9 +59,9 @@ class Tidier:
         )
         self._python_tag, self._abi_tag, _ = wheel.get_all("Tag", ["py3-none-any"])[-1].split("-")
         self._libraries: dict[str, Library] = {}
-        for path, link in list(self._makers.items()):
-            if link.program and paths.inside(path, f"{DATA}/scripts"):
-                # There it could not find its libraries, so a command of that name starts it.
+        for path in list(self._makers):
+            if paths.inside(path, f"{DATA}/scripts"):
+                # There a program could not find its libraries, so a command of its name starts it.
                 moved = f"{programs_folder(self._metadata['Name'])}/{posixpath.basename(path)}"
                 self._files[moved], self._makers[moved] = (
                     self._files.pop(path),
@@ -82,12 +74,11 @@ class Tidier:
 
     def _copies(self) -> Iterator[list[str]]:
         """Each group has the equal files of one link, with the one to keep first."""
-        packages = [p.partition("/")[0] for p in self._files if p.endswith("/__init__.py")]
         groups: dict[object, list[str]] = {}
-        for path in sorted(self._makers, key=lambda path: _rank(path, packages)):
+        for path in self._layout.best_first():
             link, library, file = self._makers[path], self._libraries[path], self._files[path]
             # Windows has nothing that could lead from one name to another.
-            opened = library.format == "PE" and path.partition("/")[0] not in _GENERAL_FOLDERS
+            opened = library.format == "PE" and path.partition("/")[0] not in GENERAL_FOLDERS
             apart = (
                 link.program or _python_use(file, library, False)[1] or not in_site_packages(path)
             )
@@ -113,7 +104,7 @@ class Tidier:
             kept[path] = [name for name in names if name != path]
         return kept
 
-    def _folders(self, link: Link, given: Mapping[str, str]) -> Iterator[str]:
+    def _folders(self, link: LinkRecord, given: Mapping[str, str]) -> Iterator[str]:
         for other in link.linked:
             yield from (posixpath.dirname(p) for p, maker in self._makers.items() if maker is other)
         stems = {file.name.partition(".")[0] for file in link.line.files}

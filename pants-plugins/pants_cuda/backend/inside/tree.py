@@ -13,7 +13,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from pants_cuda.backend import paths
-from pants_cuda.backend.inside.machine import Machine, files_below, is_untouched
+from pants_cuda.backend.inside.machine import BuildMachine, files_below, is_untouched
 from pants_cuda.backend.job import TreeChanges
 from pants_cuda.sandbox.hashing import sha256_of
 from pants_cuda.sandbox.layout import WORK, from_sandbox_root
@@ -31,7 +31,7 @@ _NO_SOURCE = re.compile(
 
 
 class WatchedTree:
-    def __init__(self, machine: Machine, sources: set[str]) -> None:
+    def __init__(self, machine: BuildMachine, sources: set[str]) -> None:
         self._machine, self._sources, self._ordered = machine, sources, sorted(sources)
         self._written: dict[str, object] = {}  # Each with how it last stood on the disk.
         self._hashes: dict[str, str] = {}

@@ -13,8 +13,8 @@ from collections.abc import Iterator
 from pants_cuda.backend import paths
 from pants_cuda.backend.inside.compiles import Compiles
 from pants_cuda.backend.inside.environment import TWINS
-from pants_cuda.backend.inside.links import Link, Links
-from pants_cuda.backend.inside.machine import Machine
+from pants_cuda.backend.inside.links import LinkRecord, Links
+from pants_cuda.backend.inside.machine import BuildMachine
 from pants_cuda.backend.inside.shim_call import ShimCall, ShimExit
 from pants_cuda.errors import CudaError
 from pants_cuda.facts import flags
@@ -22,7 +22,7 @@ from pants_cuda.facts.cuda_libs import CUDART
 from pants_cuda.facts.platforms import LINUX_X86_64
 
 
-def _with_libraries(link: Link) -> Iterator[Link]:
+def _with_libraries(link: LinkRecord) -> Iterator[LinkRecord]:
     queue = [link]
     for member in queue:
         yield member
@@ -30,7 +30,7 @@ def _with_libraries(link: Link) -> Iterator[Link]:
 
 
 class Twins:
-    def __init__(self, machine: Machine, compiles: Compiles, links: Links) -> None:
+    def __init__(self, machine: BuildMachine, compiles: Compiles, links: Links) -> None:
         self._machine, self._compiles, self._links = machine, compiles, links
         self._lock = threading.Lock()
         self.awaited: set[str] = set()  # The keys of the objects that something was run without.
