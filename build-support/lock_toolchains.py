@@ -46,7 +46,9 @@ LIBRARIES = {
     "libraries13": {"cudnn": "9.19.0.56", "nccl": "2.28.9", "cusparselt": "0.8.0"},
 }
 CUTLASS = {"cutlass": "4.2.0.0"}
-TORCHES = "2.9.0 2.9.1 2.10.0 2.11.0 2.12.0 2.12.1 2.13.0 2.14.0 2.14.1 2.15.0 2.16.0"
+TORCHES = (
+    "2.7.0 2.7.1 2.8.0 2.9.0 2.9.1 2.10.0 2.11.0 2.12.0 2.12.1 2.13.0 2.14.0 2.14.1 2.15.0 2.16.0"
+)
 X86_64, AARCH64, WINDOWS = "manylinux_2_28_x86_64", "manylinux_2_28_aarch64", "win_amd64"
 
 # A pin is subdir/name-version-build. The bootstrap builds of binutils need no libzstd.

@@ -11,7 +11,7 @@ from pants.util.frozendict import FrozenDict
 from pants_cuda.backend import paths
 from pants_cuda.backend.job import Workbench
 from pants_cuda.backend.project import ProjectBuild
-from pants_cuda.backend.torch_package import torch_package
+from pants_cuda.backend.torch_package import torch_package, torch_seen
 from pants_cuda.compile.mount_rules import CompilersRequest, mount_compilers
 from pants_cuda.engine.compat import (
     add_prefix,
@@ -92,7 +92,10 @@ def _parts(build: ProjectBuild) -> dict[str, PartOf]:
 async def _environment(build: ProjectBuild, requirements: tuple[str, ...]) -> Digest:
     python, platform = build.python, build.variant.platform
     others = () if platform == LINUX_X86_64 else platform.pip_platforms()
-    job = EnvironmentJob(requirements, interpreter_part(python), python.name, others)
+    seen = torch_seen(build)
+    job = EnvironmentJob(
+        requirements, interpreter_part(python), python.name, others, seen.version if seen else None
+    )
     with blaming(build.address, "build_requirements"):
         description = f"Install {', '.join(requirements)} for Python {python.name}"
         return await stage(INSTALL_ENVIRONMENT, job, description)
@@ -143,6 +146,7 @@ async def mount_bench(request: BenchRequest) -> MountedBench:
         "" if "arch=" in build.archs.spelling else build.archs.spelling,
         VARIANTS[pattern.cpu].flags if pattern.cpu else (),
         tuple(f"{headers.mount}/{folder}" for headers in locked for folder in headers.folders),
+        torch_seen(build),
     )
     return MountedBench(bench, FrozenDict(mounts))
 

@@ -7,15 +7,17 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from pants_cuda.backend import paths
-from pants_cuda.backend.compile_line import CompileLine, read_compile_line
+from pants_cuda.backend.compile_line import CompileLine, read_compile_line, sm_entries
 from pants_cuda.backend.job import CompileCall
 from pants_cuda.backend.project import ProjectBuild
+from pants_cuda.backend.sm_choice import chosen_archs, own_archs
 from pants_cuda.compile import command
 from pants_cuda.errors import CudaError, blaming
-from pants_cuda.facts import toolkits
-from pants_cuda.facts.archs import Archs
+from pants_cuda.facts import flags, toolkits
+from pants_cuda.facts.archs import Archs, parse_archs
 from pants_cuda.facts.languages import CUDA
 from pants_cuda.facts.platforms import LINUX_X86_64
+from pants_cuda.facts.toolkits import Toolkit
 from pants_cuda.model.binary import Binary, Compilation, Source
 from pants_cuda.model.dependency import Headers
 from pants_cuda.model.nodes import DEVICE_CODE, Settings
@@ -31,7 +33,27 @@ class CompileGroup(NamedTuple):
     lines: list[tuple[CompileLine, ...]]  # For each source, the calls that it answers.
 
 
-def _binary(build: ProjectBuild, line: CompileLine, tree: Hashable) -> Binary:
+def _archs(build: ProjectBuild, line: CompileLine, toolkit: Toolkit, whole: set[int]) -> Archs:
+    if not line.sm_entries:
+        return build.archs
+    # A file of device code is for the SM that its name or its loader says.
+    kept = build.keeps_archs or line.device_file or not build.archs
+    chosen = None if kept else chosen_archs(own_archs(line.sm_entries, toolkit), whole, build.archs)
+    return chosen or parse_archs(line.sm_entries, toolkit)
+
+
+def _named_sms(build: ProjectBuild, calls: Iterable[CompileCall]) -> set[int]:
+    """All that the project names, with the wheel's for a call that names none."""
+    toolchain, named = build.pattern.toolchain, set[int]()
+    for words in {call.words for call in calls if call.tool == "nvcc"}:
+        assert toolchain
+        entries = sm_entries(flags.nvcc_options(words))
+        with blaming(build.where):
+            named.update(own_archs(entries, toolchain.toolkit).numbers or build.archs.numbers)
+    return named
+
+
+def _binary(build: ProjectBuild, line: CompileLine, tree: Hashable, whole: set[int]) -> Binary:
     """With no source yet."""
     pattern, variant, settings, archs = build.pattern, build.variant, line.settings, Archs()
     if line.call.native:
@@ -52,7 +74,7 @@ def _binary(build: ProjectBuild, line: CompileLine, tree: Hashable) -> Binary:
         headers += (found for library in libraries for found in library.headers)
     if toolchain and line.language == CUDA:
         toolkits.check_nvcc_flags(line.nvcc_flags, toolchain.toolkit)
-        if not (archs := line.archs or build.archs):
+        if not (archs := _archs(build, line, toolchain.toolkit, whole)):
             raise CudaError('it is a CUDA source, so the wheel needs `archs`, such as "80;90".')
     kind = DEVICE_CODE if line.device_file else pattern.kind
     binary = replace(pattern, kind=kind, toolchain=toolchain)
@@ -81,18 +103,22 @@ def _with_own_anchor(binary: Binary, source: Source, users: dict[str, list[Binar
 
 
 def compile_groups(
-    build: ProjectBuild, calls: Iterable[CompileCall], tree_of: Callable[[CompileCall], Hashable]
+    build: ProjectBuild,
+    calls: Iterable[CompileCall],
+    every: Iterable[CompileCall],
+    tree_of: Callable[[CompileCall], Hashable],
 ) -> Iterator[CompileGroup]:
-    toolkit = build.pattern.toolchain.toolkit if build.pattern.toolchain else None
+    """`calls` are some or all of a pass's, which are `every`."""
+    whole = _named_sms(build, every)
     groups: dict[Binary, dict[Source, list[CompileLine]]] = {}
     described: dict[object, Binary] = {}
     anchors: dict[str, list[Binary]] = {}
     for call in sorted(calls, key=lambda call: (call.source, call.words, call.key)):
         with blaming(f"{build.where}: {paths.below(call.source, paths.REPOSITORY) or call.source}"):
-            line = read_compile_line(call, toolkit)
+            line = read_compile_line(call)
             alike = (replace(call, key="", source=""), line.language, line.settings)
             if alike not in described:
-                described[alike] = _binary(build, line, tree_of(call))
+                described[alike] = _binary(build, line, tree_of(call), whole)
                 if described[alike].platform.windows:
                     check_for_windows(described[alike])
         binary = _with_own_anchor(described[alike], line.source, anchors)

@@ -13,9 +13,7 @@ from pants_cuda.backend.job import CompileCall
 from pants_cuda.compile.command import macro_name
 from pants_cuda.errors import CudaError
 from pants_cuda.facts import flags, languages
-from pants_cuda.facts.archs import Archs, parse_archs
 from pants_cuda.facts.flags import Option
-from pants_cuda.facts.toolkits import Toolkit
 from pants_cuda.model.binary import Source
 from pants_cuda.model.nodes import CUBIN, FATBIN, PTX, Settings
 from pants_cuda.sandbox.layout import GCC, HEADERS, MOUNTS, from_sandbox_root
@@ -36,7 +34,7 @@ class CompileLine:
     defines: dict[str, str] = field(default_factory=dict)
     host_flags: list[str] = field(default_factory=list)
     nvcc_flags: list[str] = field(default_factory=list)
-    archs: Archs = field(default_factory=Archs)
+    sm_entries: tuple[str, ...] = ()  # The SMs that it names, as `parse_archs` reads them.
     rdc: bool = False
     device_file: str | None = None  # What it makes in place of an object.
     sees_cuda: bool = False
@@ -81,13 +79,12 @@ class CompileLine:
         )
 
 
-def read_compile_line(call: CompileCall, toolkit: Toolkit | None) -> CompileLine:
+def read_compile_line(call: CompileCall) -> CompileLine:
     """Where the build gives no level or standard, the compiler's default replaces ours."""
     # A twin is for another processor than its flags are.
     words = [word for word in call.words if not (call.twin_of and word.startswith("-m"))]
     if call.tool == "nvcc":
-        assert toolkit
-        line = _read_nvcc(call, flags.nvcc_options(words), toolkit)
+        line = _read_nvcc(call, flags.nvcc_options(words))
     else:
         language = languages.language_of(call.source)
         cxx = language in (None, languages.CUDA) or (language, call.tool) == (languages.C, "g++")
@@ -102,8 +99,8 @@ def read_compile_line(call: CompileCall, toolkit: Toolkit | None) -> CompileLine
     return line
 
 
-def _read_nvcc(call: CompileCall, options: list[Option], toolkit: Toolkit) -> CompileLine:
-    line = CompileLine(call, languages.CUDA, sees_cuda=True, archs=_archs(options, toolkit))
+def _read_nvcc(call: CompileCall, options: list[Option]) -> CompileLine:
+    line = CompileLine(call, languages.CUDA, sees_cuda=True, sm_entries=sm_entries(options))
     line.device_file = next(
         (_DEVICE_FILES[o.name] for o in options if o.name in _DEVICE_FILES), None
     )
@@ -130,7 +127,7 @@ def _read_nvcc(call: CompileCall, options: list[Option], toolkit: Toolkit) -> Co
     return line
 
 
-def _archs(options: list[Option], toolkit: Toolkit) -> Archs:
+def sm_entries(options: list[Option]) -> tuple[str, ...]:
     entries = [value.strip("\"'") for value in flags.values(options, "-gencode")]
     entries = [entry.replace("lto_", "sm_") for entry in entries]
     codes = flags.nvcc_lists(options, "-code")
@@ -141,7 +138,7 @@ def _archs(options: list[Option], toolkit: Toolkit) -> Archs:
             entries.append(arch.removeprefix("sm_"))
             # For `sm_90a` or `sm_100f`, nvcc embeds the PTX of the plain architecture too.
             entries += (f"compute_{sm}" for sm in re.findall(r"^sm_(\d+)[af]$", arch))
-    return parse_archs(entries, toolkit) if entries else Archs()
+    return tuple(entries)
 
 
 def _add_host(line: CompileLine, options: Iterable[Option]) -> None:

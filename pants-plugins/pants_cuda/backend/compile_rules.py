@@ -15,6 +15,7 @@ from pants_cuda.backend.compile_line import CompileLine
 from pants_cuda.backend.job import CompileCall, PassResult
 from pants_cuda.backend.portability import platform_dependence
 from pants_cuda.backend.project import ProjectBuild
+from pants_cuda.backend.sm_choice import OwnArchs, own_archs
 from pants_cuda.compile.rules import SourcesRequest, compile_sources
 from pants_cuda.compile.source import CompiledSource
 from pants_cuda.engine.compat import (
@@ -28,6 +29,7 @@ from pants_cuda.engine.files import moved
 from pants_cuda.engine.place_rules import Overlay
 from pants_cuda.engine.replies import Reply
 from pants_cuda.errors import CudaError
+from pants_cuda.facts.archs import Archs
 from pants_cuda.facts.platforms import LINUX_X86_64
 from pants_cuda.graph.rules import Graph
 from pants_cuda.model.binary import Binary
@@ -40,6 +42,16 @@ class Answered(NamedTuple):
     line: CompileLine
     compiled: CompiledSource
     binary: Binary  # That of its group.
+
+    @property
+    def archs(self) -> Archs:
+        return self.binary.compilations[0].archs
+
+    @property
+    def has_own_archs(self) -> bool:
+        """Whether it is compiled for just the SMs that the call names."""
+        toolchain, entries = self.binary.toolchain, self.line.sm_entries
+        return not toolchain or own_archs(entries, toolchain.toolkit) == OwnArchs(self.archs)
 
     @property
     def result(self) -> FileEntry | str:
@@ -80,7 +92,7 @@ async def groups_of(
         layers = (sources, packages, python[call.native], written[call.changes])
         return Overlay(layers, frozenset(changes[call.changes].removed), hides_checkout=True)
 
-    return list(compile_groups(build, calls, tree_of))
+    return list(compile_groups(build, calls, reply.answer.calls, tree_of))
 
 
 async def _check_portable(build: ProjectBuild, answered: Answered) -> None:

@@ -14,6 +14,7 @@ from pants.util.frozendict import FrozenDict
 
 from pants_cuda.backend.compilations import CompileGroup
 from pants_cuda.backend.compile_rules import Answered, compile_all, groups_of
+from pants_cuda.backend.device_checks import check_device_code
 from pants_cuda.backend.knowledge import Knowledge, Pass, Settled, learn
 from pants_cuda.backend.project import ProjectBuild
 from pants_cuda.engine.compat import implicitly
@@ -54,13 +55,14 @@ async def _edited(old: Binary, new: Binary) -> set[str] | None:
 
 
 async def answers_to(
-    build: ProjectBuild, done: Pass, before: Settled | None
+    build: ProjectBuild, done: Pass, known: Knowledge, before: Settled | None
 ) -> dict[str, Answered]:
     """Makes the pass's compiles, but for those whose flags and inputs are as they were before.
 
     To Pants, any edit gives each compile a new tree, which it would search again.
     """
     groups = await groups_of(build, done.reply, done.result.calls, done.sources, done.requirements)
+    check_device_code(build, done.result, groups, known.results)
     if before is None or before.last.mounts != done.mounts:
         return await compile_all(build, groups)
     kept, rest = dict[str, Answered](), []
@@ -88,5 +90,7 @@ async def head_start(build: ProjectBuild, before: Settled, sources: Digest) -> K
     read = set[str]().union(*map(_read_by, answers.values()))
     # Any other edit might change the commands, and then each source would be compiled twice.
     if old.keys() == new.keys() and all(path in read for path in new if new[path] != old[path]):
-        answers = await answers_to(build, replace(before.last, sources=sources), before)
+        answers = await answers_to(
+            build, replace(before.last, sources=sources), Knowledge(), before
+        )
     return replace(before.known, results=FrozenDict({k: a.result for k, a in answers.items()}))

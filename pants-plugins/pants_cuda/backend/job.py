@@ -13,6 +13,16 @@ FULL_API, LIMITED_API = "full", "limited"
 
 
 @dataclass(frozen=True)
+class TorchSeen:
+    """What the stand-in for PyTorch says, beside what its release's own files do."""
+
+    version: str
+    gpus: tuple[int, ...]  # Such as 80 and 90.
+    arch_list: str  # The wheel's SMs in PyTorch's spelling.
+    cuda: str | None  # In place of the release's own, which doesn't bind the stable API.
+
+
+@dataclass(frozen=True)
 class Workbench:
     """The tools that the build finds."""
 
@@ -23,6 +33,7 @@ class Workbench:
     archs: str = ""  # In CMake's spelling.
     cpu_flags: tuple[str, ...] = ()
     locked_headers: tuple[str, ...] = ()
+    torch: TorchSeen | None = None
 
     @property
     def cross(self) -> bool:
@@ -70,6 +81,8 @@ class Learnt:
     libraries: tuple[SuppliedLibrary, ...] = ()
     rpaths: tuple[tuple[str, str], ...] = ()  # By the path that a link writes.
     debug: bool = False
+    # nvcc's flags for the SMs of each relocatable object, if any has others than its call names.
+    gencodes: tuple[tuple[str, tuple[str, ...]], ...] = ()
 
 
 @dataclass(frozen=True)
@@ -141,3 +154,4 @@ class PassResult:
     wheel: TidyWheel | None = None
     failure: str | None = None
     not_found: tuple[str, ...] = ()
+    switches: tuple[str, ...] = ()  # The variables that its setup.py reads about CUDA.

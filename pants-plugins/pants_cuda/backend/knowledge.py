@@ -32,6 +32,7 @@ class Knowledge:
     results: FrozenDict[str, Any] = FrozenDict()  # A file or a failure, by the key of each call.
     rpaths: tuple[tuple[str, str], ...] = ()
     debug: bool = False
+    gencodes: tuple[tuple[str, tuple[str, ...]], ...] = ()
     detected: tuple[FileEntry, ...] = field(default=(), compare=False)  # It only saves time.
 
 
@@ -75,6 +76,14 @@ async def _rpaths(
     return tuple((output, ":".join(found)) for output, found in sorted(routes.items()) if found)
 
 
+def _gencodes(answers: Mapping[str, Answered]) -> tuple[tuple[str, tuple[str, ...]], ...]:
+    """A device link must be for the SMs that its objects have, or it silently drops their code."""
+    relocatable = {key: answer for key, answer in answers.items() if answer.line.rdc}
+    if all(answer.has_own_archs for answer in relocatable.values()):
+        return ()
+    return tuple(sorted((key, a.archs.gencode_flags()) for key, a in relocatable.items()))
+
+
 async def learn(
     build: ProjectBuild, known: Knowledge, done: Pass, answers: Mapping[str, Answered]
 ) -> Knowledge:
@@ -88,5 +97,6 @@ async def learn(
         rpaths,
         known.debug
         or any(wants_debug_info(a.compiled.request.unit.settings) for a in answers.values()),
+        _gencodes(answers),
         tuple(file for path, file in outputs.items() if paths.inside(path, paths.DETECTED)),
     )

@@ -13,6 +13,7 @@ from pants.util.logging import LogLevel
 from pants_cuda.backend import paths
 from pants_cuda.backend.bench_rules import BenchRequest, mount_bench
 from pants_cuda.backend.compile_rules import Answered, compile_all, groups_of
+from pants_cuda.backend.device_checks import check_device_code
 from pants_cuda.backend.head_start import (
     LAST_BUILDS,
     answers_to,
@@ -96,7 +97,7 @@ async def _one_pass(build: ProjectBuild, known: Knowledge, number: int) -> Pass:
             build.pattern.external,
         ),
         sources.cmake,
-        Learnt(failures, libraries, known.rpaths, known.debug),
+        Learnt(failures, libraries, known.rpaths, known.debug, known.gencodes),
     )
     sandbox = Sandbox(
         (
@@ -137,6 +138,8 @@ def _failed(build: ProjectBuild, result: PassResult, answers: Mapping[str, Answe
     advice = (
         () if compiler_spoke and "No such file" not in str(result.failure) else (_WHAT_IT_SEES,)
     )
+    if "No module named 'torch'" in str(result.failure):
+        advice = (build.how_to_see_torch,)
     return CudaError(
         "\n\n".join((f"{build.where}: its build failed.", str(result.failure), *advice))
     )
@@ -151,7 +154,7 @@ async def _settle_from(build: ProjectBuild, known: Knowledge, before: Settled | 
         number += 1
         done = await _one_pass(build, known, number)
         result = done.result
-        answers = await answers_to(build, done, before)
+        answers = await answers_to(build, done, known, before)
         learnt = await learn(build, known, done, answers)
         if learnt == known:
             if result.wheel is None:
@@ -199,6 +202,7 @@ async def plan_compiles(build: ProjectBuild) -> PlannedCompiles:
     if result.wheel is None and not result.calls:
         raise _failed(build, result, {})
     groups = await groups_of(build, done.reply, result.calls, *given)
+    check_device_code(build, result, groups, known.results)
     return PlannedCompiles(tuple(group.binary for group in groups))
 
 

@@ -36,6 +36,7 @@ class ProjectBuild:
     planned: PlannedProject
     metadata: ProjectRequest  # With no label, so that wheels which differ in that share this.
     gives_metadata: bool
+    alone: bool  # Whether it compiles all that its wheel has.
 
     @property
     def address(self) -> str:
@@ -69,6 +70,15 @@ class ProjectBuild:
     @property
     def where(self) -> str:
         return f"{self.address} ({self.pattern.label(f'Python {self.python.name}')})"
+
+    @property
+    def keeps_archs(self) -> bool:
+        return bool(self.target[fields.KeepArchsField].value)
+
+    @property
+    def how_to_see_torch(self) -> str:
+        api = ', and set torch_api="full"' * self.is_cmake
+        return f"Name a cuda_torch in the wheel's field `torch`{api}."
 
     @property
     def cuda_libs(self) -> tuple[str, ...]:

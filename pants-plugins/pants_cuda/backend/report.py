@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import posixpath
+import re
 from collections.abc import Iterable, Iterator, Mapping
 
 from pants_cuda.backend.compile_line import instruction_sets
+from pants_cuda.backend.compile_rules import Answered
 from pants_cuda.backend.job import CompileCall, ShippedBinary
 from pants_cuda.facts.archs import Archs
 from pants_cuda.facts.sm import sort_key
@@ -28,6 +30,16 @@ def missing_sms(binaries: Iterable[ShippedBinary], wanted: Archs) -> Iterator[st
         yield (
             f"The project chose its own SMs, and has no code for {', '.join(missing)} of the"
             " wheel's `archs`. If it reads a variable of its own, set that to {sms}."
+        )
+
+
+def replaced_sms(answers: Iterable[Answered]) -> Iterator[str]:
+    changed = (a for a in answers if a.line.sm_entries and not a.has_own_archs)
+    for entries, archs in dict.fromkeys((a.line.sm_entries, a.archs) for a in changed):
+        own = sorted(set(re.findall(r"(?:^|_)(\d+[af]?)", " ".join(entries))), key=sort_key)
+        yield (
+            f"The project names the SMs {', '.join(own)}. For the wheel's `archs`,"
+            f" {archs.spelling} is built in their place. keep_archs=True builds its own."
         )
 
 

@@ -158,11 +158,15 @@ def _notice(build: ProjectBuild, settled: Settled) -> ProjectNotice:
     label = build.pattern.label()
     return ProjectNotice(
         f"{build.address}{f' ({label})' if label else ''}:",
-        (*report.contents(wheel.binaries, calls), *wheel.notes),
+        (
+            *report.contents(wheel.binaries, calls),
+            *report.replaced_sms(settled.answers.values()),
+            *wheel.notes,
+        ),
         (
             *settled.last.result.not_found,
             *report.survived(a.line.call for a in settled.answers.values() if a.compiled.failure),
-            *report.missing_sms(wheel.binaries, build.archs),
+            *(report.missing_sms(wheel.binaries, build.archs) if build.keeps_archs else ()),
         ),
     )
 
@@ -178,10 +182,12 @@ async def build_project(build: ProjectBuild) -> BuiltByProject:
     settled = await settle(build, **implicitly())
     wheel, outputs = settled.wheel, settled.last.reply.run.files
     searched = (folder for answer in settled.answers.values() for folder in answer.line.folders)
-    if build.pattern.torch_api and not any(paths.inside(f, TORCH_MOUNT) for f in searched):
+    claims_torch = build.pattern.torch_api and (build.alone or build.is_cmake)
+    if claims_torch and not any(paths.inside(folder, TORCH_MOUNT) for folder in searched):
         raise CudaError(
-            f"{build.where}: it has a `torch_api`, but none of its sources is given PyTorch's"
-            " headers. Call find_package(Torch) and link ${TORCH_LIBRARIES}, or remove that field."
+            f"{build.where}: it is built for PyTorch, but none of its sources is given PyTorch's"
+            " headers. Turn that part of the project on, or remove the wheel's field `torch` and"
+            " any `torch_api`. CMake gets them from find_package(Torch) and ${TORCH_LIBRARIES}."
         )
     await show_notice(_notice(build, settled), **implicitly())
     with blaming(build.where):

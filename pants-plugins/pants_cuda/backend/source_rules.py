@@ -20,6 +20,7 @@ from pants.engine.target import (
 from pants_cuda.backend import cmake_pyproject
 from pants_cuda.backend.job import BackendCall, CMakeRules
 from pants_cuda.backend.project import ProjectBuild
+from pants_cuda.backend.torch_package import BESIDE_TORCH, SETUPTOOLS
 from pants_cuda.engine.compat import (
     collect_rules,
     create_digest,
@@ -126,8 +127,17 @@ async def _for_cmake(
 def with_requirements(build: ProjectBuild, wanted: list[str]) -> tuple[str, ...]:
     """What to install, of what a project asks for. Its target's own list has the last word."""
     own = build.target[fields.ProjectRequirementsField].value or ()
-    replaced = {*map(project_name, own), *(["torch"] if build.pattern.torch_api else ())}
-    return tuple(sorted({*own, *(line for line in wanted if project_name(line) not in replaced)}))
+    replaced = set(map(project_name, own))
+    lines = {*own, *(line for line in wanted if project_name(line) not in replaced)}
+    named = set(map(project_name, lines))
+    if not build.pattern.torch_api:
+        if "torch" in named:
+            raise CudaError(
+                f"{build.address}: its build requires PyTorch. {build.how_to_see_torch}"
+            )
+        return tuple(sorted(lines))
+    lines.update(name for name in (*BESIDE_TORCH, "setuptools") if name not in named)
+    return tuple(sorted(line for line in lines if project_name(line) != "torch"))
 
 
 @dataclass(frozen=True)
@@ -149,7 +159,9 @@ async def project_sources(build: ProjectBuild) -> ProjectSources:
         raise CudaError(f"{build.address}: its pyproject.toml is not valid TOML: {fault}")
     system = table_at(document, "build-system")
     backend = declared.backend or _USUAL_BACKEND
-    wanted = system.get("requires", _USUAL_REQUIREMENTS)
+    wanted = system.get(
+        "requires", [SETUPTOOLS] if build.pattern.torch_api else _USUAL_REQUIREMENTS
+    )
     if not isinstance(wanted, list) or not all(isinstance(line, str) for line in wanted):
         raise CudaError(
             f"{build.address}: [build-system].requires is {wanted!r}. Write a list of strings."

@@ -1,36 +1,53 @@
-"""Lets a project's CMake find PyTorch."""
+"""What a project's build gets of PyTorch: headers, `cpp_extension.py` and the CMake package."""
 
 from __future__ import annotations
 
 from pants.engine.fs import CreateDigest, Digest, FileContent, MergeDigests
 
+from pants_cuda.backend.job import TorchSeen
 from pants_cuda.backend.project import ProjectBuild
 from pants_cuda.engine.compat import create_digest, merge_digests
+from pants_cuda.engine.files import Input, files_in
 from pants_cuda.engine.tool_code import plugin_files
-from pants_cuda.model.torch import FULL
+from pants_cuda.model.torch import PACKAGE, STABLE
 from pants_cuda.plan import torch_dependency
 from pants_cuda.toolchain.part_rules import fetch_part
 
-_FOLDER = "share/cmake/Torch"
-_VERSION_FILE = """\
-set(PACKAGE_VERSION {})
-if(PACKAGE_VERSION VERSION_GREATER_EQUAL PACKAGE_FIND_VERSION)
-  set(PACKAGE_VERSION_COMPATIBLE TRUE)
+# What a `setup.py` counts on wherever PyTorch is installed.
+BESIDE_TORCH = ("filelock", "jinja2", "packaging", "typing-extensions", "wheel")
+# For a project that names none. It is the last that has `pkg_resources`, which many import.
+SETUPTOOLS = "setuptools==80.9.0"
+
+_CAFFE2 = "share/cmake/Caffe2"
+# PyTorch's own file insists on a toolkit.
+_WITHOUT_CUDA = b"""\
+if(NOT TARGET torch::cudart)
+  add_library(torch::cudart INTERFACE IMPORTED)
 endif()
 """
 
 
 async def torch_package(build: ProjectBuild) -> Digest:
-    api, torch = build.pattern.torch_api, build.variant.torch
+    api, torch, platform = build.pattern.torch_api, build.variant.torch, build.variant.platform
     assert api and torch
-    (template,) = plugin_files("backend/data/TorchConfig.cmake").values()
-    with_cuda = build.pattern.toolchain and api == FULL and build.variant.torch_runtime
-    config = template.decode().replace("@STANDARD@", torch.lock.standard.removeprefix("c++"))
-    texts = {
-        "TorchConfig.cmake": config.replace("@WITH_CUDA@", "ON" if with_cuda else "OFF"),
-        "TorchConfigVersion.cmake": _VERSION_FILE.format(torch.lock.version.partition("+")[0]),
-    }
-    files = (FileContent(f"{_FOLDER}/{name}", text.encode()) for name, text in texts.items())
-    headers = await fetch_part(torch_dependency.part(api, api, torch, build.variant.platform))
-    own = await create_digest(CreateDigest(files))
-    return await merge_digests(MergeDigests((headers, own)))
+    headers = await fetch_part(torch_dependency.part(api, api, torch, platform))
+    package = await fetch_part(torch_dependency.part(PACKAGE, api, torch, platform))
+    (targets,) = plugin_files("backend/data/torch_targets.cmake").values()
+    standard = torch.lock.standard.removeprefix("c++").encode()
+    # PyTorch's package reads every file of such a name.
+    ours = {f"{_CAFFE2}/Caffe2Targets-wheel.cmake": targets.replace(b"@STANDARD@", standard)}
+    if build.pattern.toolchain is None:
+        ours[f"{_CAFFE2}/public/cuda.cmake"] = _WITHOUT_CUDA
+    files: dict[str, Input] = {**await files_in(package)}
+    files.update((path, FileContent(path, text)) for path, text in ours.items())
+    return await merge_digests(
+        MergeDigests((headers, await create_digest(CreateDigest(files.values()))))
+    )
+
+
+def torch_seen(build: ProjectBuild) -> TorchSeen | None:
+    api, torch, toolchain = build.pattern.torch_api, build.variant.torch, build.pattern.toolchain
+    if not (api and torch):
+        return None
+    cuda = toolchain.toolkit.label if toolchain and api == STABLE else None
+    return TorchSeen(torch.lock.version, build.archs.numbers, build.archs.torch_spelling, cuda)

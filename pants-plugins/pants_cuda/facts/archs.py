@@ -102,6 +102,15 @@ class Archs:
                 entries.append(f"arch=compute_{virtual},code=[{','.join(codes)}]")
         return ";".join(entries)
 
+    @property
+    def torch_spelling(self) -> str:
+        """As near as `TORCH_CUDA_ARCH_LIST` can say it, which has no families and no PTX alone."""
+        with_ptx = {arch.rstrip("f") for arch in self.ptx}
+        return ";".join(
+            re.sub(r"(?=\da?$)", ".", arch) + "+PTX" * (arch in with_ptx)
+            for arch in _sorted((*with_ptx, *(sm.rstrip("f") for sm in self.sms)))
+        )
+
     def gencode_flags(self, *, lto: bool = False) -> tuple[str, ...]:
         """With `lto`, the machine code is left to the device link."""
         codes = ((c.virtual, f"lto_{c.virtual}" if lto else f"sm_{c.real}") for c in self.cubins)

@@ -12,11 +12,12 @@ from pants_cuda.errors import CudaError
 from pants_cuda.facts.lock import Package, json_items, json_object, json_text, read_document
 
 TORCH_FORMAT = 1
-# Before it, pybind11's ABI depends on the compiler's version, and the stable API is incomplete.
-OLDEST_TORCH = (2, 9)
+# Before it, PyPI's builds have the `std::string` of gcc 4.
+OLDEST_TORCH = (2, 7)
+OLDEST_STABLE_API = (2, 9)
 # A patch release may change the C++ ABI, as 2.9.1 did with the virtual functions of
 # `CUDAHooksInterface`. These series have ended, and none of their patch releases changed it.
-SERIES_WITH_ONE_ABI = frozenset((2, minor) for minor in range(10, 16))
+SERIES_WITH_ONE_ABI = frozenset((2, minor) for minor in (8, *range(10, 16)))
 _VERSION = r"[0-9]{1,2}\.[0-9]{1,3}(\.[0-9]{1,3}((rc|\.dev)[0-9]{1,9})?(\+[a-z0-9.]{1,40})?)?"
 
 

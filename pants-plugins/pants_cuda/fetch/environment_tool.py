@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 import shutil
+import zipfile
 from dataclasses import dataclass
 from importlib import metadata
 from pathlib import Path
@@ -29,6 +30,19 @@ class EnvironmentJob:
     interpreter: Part
     python: str
     cross_platforms: tuple[str, ...]  # The tags of the wheel's platform, if that isn't this one.
+    torch: str | None = None  # The release that counts as installed.
+
+
+def _empty_wheel(folder: Path, name: str, version: str) -> Path:
+    """It keeps pip from installing the real package for another that requires it."""
+    path, info = folder / f"{name}-{version}-py3-none-any.whl", f"{name}-{version}.dist-info"
+    with zipfile.ZipFile(path, "w") as wheel:
+        wheel.writestr(
+            f"{info}/METADATA", f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}"
+        )
+        wheel.writestr(f"{info}/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true")
+        wheel.writestr(f"{info}/RECORD", "")
+    return path
 
 
 def _forget_this_machine(tree: Path) -> None:
@@ -74,7 +88,10 @@ def install_environment(request: Staging[EnvironmentJob]) -> None:
             raise CudaError(f"{advice_on(complaint, job.python)}\n{complaint}")
 
     with staged(Path(request.destination).absolute()) as tree:
-        install(tree, "--", *job.requirements)
+        given = [str(_empty_wheel(tree.parent, "torch", job.torch))] if job.torch else []
+        install(tree, "--", *job.requirements, *given)
+        if given:
+            shutil.rmtree(tree / f"torch-{job.torch}.dist-info")
         _forget_this_machine(tree)
         if job.cross_platforms and (native := _with_native_headers(tree)):
             foreign = tree.with_name("foreign")

@@ -52,7 +52,7 @@ from pants_cuda.model.nodes import Conditional, Node, Settings
 from pants_cuda.targets import fields
 from pants_cuda.targets.locked import CudaLockedLibrary
 from pants_cuda.targets.native import NativeTarget
-from pants_cuda.targets.project import ProjectTarget
+from pants_cuda.targets.project import CudaProject, ProjectTarget
 from pants_cuda.targets.torch import TorchApiField
 
 logger = logging.getLogger(__name__)
@@ -146,6 +146,7 @@ async def _describe_project(target: Target) -> Node:
         settings=Settings(cuda_libs=target[fields.CudaLibsField].value or ()),
         when=target[fields.WhenField].value,
         torch_api=target[TorchApiField].value,
+        whole_project=isinstance(target, CudaProject),
     )
 
 

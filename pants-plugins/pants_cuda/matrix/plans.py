@@ -84,9 +84,9 @@ class WheelPlans:
     def builds_of(self, wheel: WheelPlan) -> list[ProjectBuild]:
         targets = {str(target.address): target for target in self.projects}
         metadata = replace(self.metadata_of(wheel), local_version=None, torch=None)
+        addresses = [project.binary.address for project in wheel.plan.projects]
+        alone = len(set(addresses)) == 1 and not wheel.plan.compiled
         return [
-            ProjectBuild(
-                targets[p.binary.address], p, metadata, p.binary.address == self.metadata_from
-            )
-            for p in wheel.plan.projects
+            ProjectBuild(targets[address], project, metadata, address == self.metadata_from, alone)
+            for address, project in zip(addresses, wheel.plan.projects)
         ]

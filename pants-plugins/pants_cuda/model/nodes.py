@@ -67,5 +67,6 @@ class Node:
     format: str = FATBIN
     locked: Locked | None = None
     torch_api: str | None = None
+    whole_project: bool = False  # Whether it takes the wheel's PyTorch unasked, and needs its CUDA.
     build_requirements: tuple[str, ...] = ()
     languages: tuple[tuple[str, str], ...] = ()  # The files that were given one, each with it.

@@ -13,8 +13,8 @@ from pants_cuda.model.toolchain import PartOf
 FULL, STABLE = "full", "stable"
 # As a `LinkInput.use`, each API stands for a stub that offers it. This one is our own code.
 GLUE = "glue"
-# The parts of a release are named `torch/full`, `torch/stable` and `torch/symbols`.
-TORCH, SYMBOLS = "torch", "symbols"
+# The parts of a release are named after the folders that `toolchain/torch_tool.py` describes.
+TORCH, SYMBOLS, PACKAGE = "torch", "symbols", "package"
 
 
 def strongest(apis: Iterable[str | None]) -> str | None:

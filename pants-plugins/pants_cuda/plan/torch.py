@@ -66,9 +66,12 @@ def _add_torch(plan: Plan, nodes: Mapping[str, Node], torch: Torch) -> Plan:
             check_build_requirements(node)
         done[binary.path] = _with_torch(binary, api, apis, torch) if api else binary
     for project in plan.projects:
-        if project.binary.torch_api:
+        pattern, with_archs = project.binary, any(a for _, a in project.variant.toolchains)
+        if not (nodes[pattern.address].whole_project and with_archs):
             # Whether it uses CUDA is known once it is built.
-            check_binary(replace(project.binary, toolchain=None), project.binary.torch_api, torch)
+            pattern = replace(pattern, toolchain=None)
+        if pattern.torch_api:
+            check_binary(pattern, pattern.torch_api, torch)
     return replace(plan, binaries=tuple(done.values()))
 
 

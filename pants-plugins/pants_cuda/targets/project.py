@@ -10,6 +10,7 @@ from typing import Any, Optional, Union
 from pants.engine.addresses import Address
 from pants.engine.target import (
     COMMON_TARGET_FIELDS,
+    BoolField,
     Dependencies,
     Field,
     MultipleSourcesField,
@@ -211,6 +212,31 @@ class PortableField(StringSequenceField):
     )
 
 
+class KeepArchsField(BoolField):
+    alias = "keep_archs"
+    default = False
+    help = softwrap(
+        """
+        Whether to build all the SMs that the project names in its calls of nvcc. If not, a list of
+        its own gives way to the wheel's `archs`, and only what is particular to a module is kept.
+        """
+    )
+
+
+class CMakeKeepArchsField(KeepArchsField):
+    default = True
+
+
+class ProjectTorchApiField(TorchApiField):
+    help = softwrap(
+        """
+        The interface of PyTorch that the project uses, if the wheel has a `torch`. By default it is
+        `full`, which needs a wheel for each release. `stable` is `torch/csrc/stable`, and one wheel
+        serves all later releases.
+        """
+    )
+
+
 class ProjectConditionalField(fields.ConditionalField):
     settings: tuple[Any, ...] = (EnvField, ConfigSettingsField, InstallField, ExcludeField)
     help = softwrap(
@@ -258,7 +284,6 @@ _SHARED_FIELDS = (
     ProjectRequirementsField,
     ProjectCudaLibsField,
     PortableField,
-    TorchApiField,
     fields.WhenField,
 )
 
@@ -269,7 +294,14 @@ class ProjectTarget(Target):
 
 class CudaProject(ProjectTarget):
     alias = "cuda_project"
-    core_fields = (*_SHARED_FIELDS, ConfigSettingsField, InstallField, ProjectConditionalField)
+    core_fields = (
+        *_SHARED_FIELDS,
+        ConfigSettingsField,
+        InstallField,
+        KeepArchsField,
+        ProjectTorchApiField,
+        ProjectConditionalField,
+    )
     help = softwrap(
         """
         An existing Python project, unchanged, whose `pyproject.toml` or `setup.py` is beside the
@@ -286,6 +318,8 @@ class CudaCMakeProject(ProjectTarget):
         CMakeArgsField,
         CMakeInstallField,
         SkipCommandsField,
+        CMakeKeepArchsField,
+        TorchApiField,
         CMakeConditionalField,
     )
     help = softwrap(

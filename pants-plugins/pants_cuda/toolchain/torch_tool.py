@@ -1,7 +1,8 @@
 """Keeps of a PyTorch wheel what a build needs: its headers, and the names in its libraries.
 
-It fills a folder with `full/` and `stable/`, which each hold an `include`, with `notices/`, and
-with `symbols/`, which has a file for each library. A line there is a symbol's type and its name.
+It fills a folder with `full/` and `stable/`, which each hold an `include`, with `notices/`, with
+the `package/` of `torch_package_files.py`, and with `symbols/`, which has a file for each library.
+A line there is a symbol's type and its name.
 """
 
 from __future__ import annotations
@@ -19,8 +20,11 @@ from pants_cuda.errors import CudaError
 from pants_cuda.facts.lock import Package
 from pants_cuda.fetch.settings import Staging
 from pants_cuda.sandbox.tool import Tool
+from pants_cuda.toolchain.torch_package_files import keep_package_files
 
 _LIBRARY = re.compile(r"torch/lib/(lib(c10|torch_cpu|(c10|torch)_cuda|torch_python|gomp)\.so[.1]*)")
+# Some releases have their OpenMP runtime under a private name.
+_PRIVATE_OPENMP = re.compile(r"torch[/.]libs?/libgomp-\w+\.so[.\d]*")
 _NOTICE = re.compile(r"[^/]+-info/(?:licenses/)?((?:third_party/pybind11/)?(?:LICENSE|NOTICE))")
 _STABLE_HEADER = re.compile(
     r"torch/(headeronly|csrc/stable|csrc/inductor/aoti_torch/(c|generated))/.*"
@@ -57,9 +61,24 @@ def _copy_stable_headers(every: Path, stable: Path) -> None:
         left.difference_update(included)
 
 
+def _fix_pybind11_abi(include: Path, macros: dict[str, str]) -> None:
+    """Every route then shares types with PyTorch's modules, as `cpp_extension`'s flags make it."""
+    if macros:
+        header = include / "pybind11/detail/internals.h"
+        lines = (f'#ifndef {name}\n#define {name} "{v}"\n#endif\n' for name, v in macros.items())
+        header.write_bytes("".join(lines).encode() + header.read_bytes())
+
+
 def reduce_wheel(archive: Path, tree: Path) -> None:
     scratch = tree.with_name("scratch")
     (tree / "symbols").mkdir()
+
+    def keep_symbols(member: str, library: str) -> None:
+        path = Path(wheel.extract(member, scratch))
+        with (tree / "symbols" / library).open("a") as file:
+            file.writelines(sorted({*_symbol_lines(path)}))
+        path.unlink()
+
     with zipfile.ZipFile(archive) as wheel:
         for name in wheel.namelist():
             if name.startswith("torch/include/"):
@@ -67,13 +86,16 @@ def reduce_wheel(archive: Path, tree: Path) -> None:
             elif notice := _NOTICE.fullmatch(name):
                 os.renames(wheel.extract(name, scratch), tree / "notices" / notice[1])
             elif library := _LIBRARY.fullmatch(name):
-                path = Path(wheel.extract(name, scratch))
-                (tree / "symbols" / library[1]).write_text("".join(sorted({*_symbol_lines(path)})))
-                path.unlink()
+                keep_symbols(name, library[1])
+            elif _PRIVATE_OPENMP.fullmatch(name):
+                # The dynamic linker finds them in the library that this one needs.
+                keep_symbols(name, "libtorch_cpu.so")
+        macros = keep_package_files(wheel, wheel.namelist(), tree / "package")
     if not (scratch / "torch/include").is_dir() or not any((tree / "symbols").iterdir()):
         raise CudaError(f"{archive.name} lacks PyTorch's headers or libraries. Lock another.")
     (tree / "full").mkdir()
     shutil.move(scratch / "torch/include", tree / "full/include")
+    _fix_pybind11_abi(tree / "full/include", macros)
     _copy_stable_headers(tree / "full/include", tree / "stable/include")
 
 
@@ -85,7 +107,7 @@ def fetch_torch(request: Staging[Package]) -> None:
         archive = Fetcher(request.network).store.get(request.job)
         with staged(Path(request.destination).absolute()) as tree:
             reduce_wheel(archive, tree)
-    except (OSError, zipfile.BadZipFile) as error:
+    except (KeyError, OSError, zipfile.BadZipFile) as error:
         raise CudaError(
             f"Could not unpack {request.job.file}: {error}. "
             "Check that Pants's cache folder is writable and has 2 GB of room."

@@ -74,7 +74,7 @@ def _for_gcc(options: Sequence[Option], *, link: bool) -> Iterator[str]:
 class CompilerShims:
     def __init__(self, machine: BuildMachine, compiles: Compiles, links: Links) -> None:
         self._machine, self._compiles, self._links = machine, compiles, links
-        self._device_links = DeviceLinks(machine, links)
+        self._device_links = DeviceLinks(machine, compiles, links)
 
     def _compile(
         self, shim: ShimCall, tool: str, options: Sequence[Option], source: str, output: str

@@ -43,6 +43,7 @@ def marks_in(content: bytes) -> set[str]:
 class Compiles:
     def __init__(self, machine: BuildMachine, tree: WatchedTree, learnt: Learnt) -> None:
         self._machine, self._tree, self._failures = machine, tree, dict(learnt.failures)
+        self._gencodes = dict(learnt.gencodes)
         self._templates: dict[Platform, bytes] = {}
         # Two calls may give equal objects, so the file that each wrote is kept too.
         self._keys_by_content: dict[bytes, dict[Path, str]] = {}
@@ -104,3 +105,8 @@ class Compiles:
         for content in objects_in(file):
             if keys := self._keys_by_content.get(hashlib.sha256(content).digest()):
                 yield keys.get(file) or min(keys.values())
+
+    def gencodes_of(self, file: Path) -> list[str]:
+        """nvcc's flags for the SMs in a file's objects, if they may not be the build's own."""
+        keys = self.keys_in(file) if self._gencodes else ()
+        return [flag for key in keys for flag in self._gencodes.get(key, ())]

@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from pants_cuda.backend import paths
+from pants_cuda.backend.inside.compiles import Compiles
 from pants_cuda.backend.inside.links import Links
 from pants_cuda.backend.inside.machine import BuildMachine
 from pants_cuda.backend.inside.shim_call import ShimCall, ShimExit
@@ -26,8 +27,9 @@ _RELOCATABLE = b"__nv_relfatbin"
 
 
 class DeviceLinks:
-    def __init__(self, machine: BuildMachine, links: Links) -> None:
-        self._machine, self._links, self._lock = machine, links, threading.Lock()
+    def __init__(self, machine: BuildMachine, compiles: Compiles, links: Links) -> None:
+        self._machine, self._compiles, self._links = machine, compiles, links
+        self._lock = threading.Lock()
 
     def _relocatable(self, shim: ShimCall, options: Sequence[Option]) -> list[bytes]:
         files = self._links.read(shim, options).files
@@ -41,6 +43,9 @@ class DeviceLinks:
         self, shim: ShimCall, options: Sequence[Option], output: str, nvcc: Callable[..., None]
     ) -> None:
         line = self._links.read(shim, options)
+        if gencodes := [flag for file in line.files for flag in self._compiles.gencodes_of(file)]:
+            others = flags.without(options, *flags.CHOOSE_SMS)
+            options = flags.nvcc_options((*others, *dict.fromkeys(gencodes)))
         if flags.wants_device_lto(flags.without(options)):
             line.libraries[DEVICE_OPTIMISER] = None
         if self._links.must_wait(line, [DEVICE_OPTIMISER] * (DEVICE_OPTIMISER in line.libraries)):

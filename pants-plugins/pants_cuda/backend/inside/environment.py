@@ -16,6 +16,7 @@ from pants_cuda.sandbox.steps import ENVIRONMENT
 
 VENV = f"{paths.OURS}/venv"
 PYTHON = f"{VENV}/bin/python"
+SITE_PACKAGES = f"{VENV}/lib/python{{}}/site-packages"
 TWINS = f"{paths.OURS}/twins"
 PROBING = "PANTS_CUDA_PROBING"  # Set while CMake configures, when each compile is a question.
 
@@ -97,6 +98,14 @@ def _python_variables(machine: BuildMachine) -> dict[str, object]:
     }
 
 
+def add_startup_module(machine: BuildMachine, name: str, settings: object) -> None:
+    """Has each Python of the build import a file of `data` first."""
+    stem = f"{SITE_PACKAGES.format(machine.bench.python.name)}/_pants_cuda_{name}"
+    machine.write(f"{stem}.py", (DATA / f"{name}.py").read_bytes())
+    machine.write(f"{stem}.py.json", json.dumps(settings))
+    machine.write(f"{stem}.pth", f"import _pants_cuda_{name}\n")
+
+
 def add_python(machine: BuildMachine, call: BackendCall) -> None:
     """A virtual environment with the build's requirements."""
     platform, python = machine.bench.platform, machine.bench.python
@@ -124,12 +133,10 @@ def add_python(machine: BuildMachine, call: BackendCall) -> None:
         "twins": TWINS,
         "tracked": call.tracked,
     }
-    site, hook = f"{VENV}/lib/python{python.name}/site-packages", "_pants_cuda_site"
-    machine.write(f"{site}/{hook}.py", (DATA / "site_hook.py").read_bytes())
-    machine.write(f"{site}/{hook}.py.json", json.dumps(settings))
-    machine.write(f"{site}/{hook}.pth", f"import {hook}\n")
+    add_startup_module(machine, "site_hook", settings)
     if call.tracked:
-        finder = f"[setuptools.file_finders]\ntracked = {hook}:tracked_files\n"
+        site = SITE_PACKAGES.format(python.name)
+        finder = "[setuptools.file_finders]\ntracked = _pants_cuda_site_hook:tracked_files\n"
         machine.write(f"{site}/tracked-1.dist-info/entry_points.txt", finder)
         machine.write(f"{site}/tracked-1.dist-info/METADATA", "Name: tracked\nVersion: 1\n")
 
@@ -212,6 +219,8 @@ def variables(machine: BuildMachine, call: BackendCall, sources: Iterable[str]) 
     if machine.real(paths.TOOLKIT).exists():
         env |= dict.fromkeys(("CUDA_PATH", "CUDA_HOME", "CUDA_TOOLKIT_ROOT"), paths.TOOLKIT)
         env |= {"CUDAHOSTCXX": "/usr/bin/g++", "CUDAARCHS": bench.archs}
+    if bench.torch and bench.torch.arch_list:
+        env["TORCH_CUDA_ARCH_LIST"] = bench.torch.arch_list
     if bench.locked_headers:
         folders = ":".join(map(paths.seen, bench.locked_headers))
         env |= dict.fromkeys(("C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH"), folders)

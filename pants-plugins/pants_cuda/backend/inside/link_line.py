@@ -18,7 +18,7 @@ from pants_cuda.facts.flags import Option
 from pants_cuda.sandbox.layout import GCC, LOCKED_MOUNTS, TORCH_MOUNT
 
 _LIBRARY = re.compile(r"(?:lib)?(.+?)(\.dll\.a|\.a|\.lib|\.dll|\.so[.\d]*)")
-_OF_TORCH = re.compile(r"(torch|c10)(_cpu|_cuda|_python)?")
+_OF_TORCH = re.compile(r"(torch|c10)(_cpu|_cuda|_python|_nvshmem|_global_deps)?|kineto")
 # CMake adds these for CUDA, since nvcc's trials for Windows are Linux programs.
 _OF_LINUX = ("c", "dl", "rt", "gcc_s", "util", "cudadevrt")
 _DROPPED = ""
@@ -47,7 +47,7 @@ def _supplied_as(machine: BuildMachine, name: str, path: str | None) -> str | No
     theirs = (
         paths.TOOLKIT,
         paths.OURS,
-        *map(paths.seen, (paths.TOOLKIT_PARTS, GCC, paths.NATIVE_GCC)),
+        *map(paths.seen, (paths.TOOLKIT_PARTS, GCC, paths.NATIVE_GCC, TORCH_MOUNT)),
     )
     if path and not paths.inside(path, *theirs):
         return None

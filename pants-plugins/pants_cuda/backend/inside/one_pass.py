@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from pants_cuda.backend import paths
-from pants_cuda.backend.inside import environment, output
+from pants_cuda.backend.inside import environment, output, pytorch, switches
 from pants_cuda.backend.inside.layout import Layout, unpack
 from pants_cuda.backend.inside.machine import DATA, RUN_BUILT, BuildMachine
 from pants_cuda.backend.inside.provenance import Provenance, is_among
@@ -35,12 +35,15 @@ class OnePass:
     def __init__(self, job: PassJob) -> None:
         self._job, self._machine = job, BuildMachine(job.bench)
         self._sources = self._machine.take_sources()
+        self._script = self._machine.real(f"./{job.call.folder}/setup.py", paths.REPOSITORY)
         self._tree = WatchedTree(self._machine, self._sources)
         self._server = ShimServer(job, self._machine, self._tree)
 
     def _call_backend(self) -> tuple[int, str]:
         machine, call = self._machine, self._job.call
         environment.add_python(machine, call)
+        if machine.bench.torch:
+            pytorch.add_torch(machine, machine.bench.torch)
         machine.real(_ANSWERS).mkdir()
         script = f"{paths.OURS}/call_backend.py"
         machine.write(script, (DATA / "call_backend.py").read_bytes())
@@ -91,10 +94,25 @@ class OnePass:
                 " kernel.yama.ptrace_scope at 0 or 1."
             )
         if hosts := ", ".join(dict.fromkeys(self._tree.hosts)):
+            cure = (
+                "Add what it fetches to the repository and point the project at that, as"
+                " FETCHCONTENT_SOURCE_DIR_<NAME> does for CMake, or turn that part off."
+            )
+            if likely := switches.switches_in(self._script, switches.NO_DOWNLOAD):
+                cure = (
+                    f"If it looks for a ready wheel, the field `env` can likely stop that: its"
+                    f" setup.py reads {', '.join(likely)}. {cure}"
+                )
             raise CudaError(
-                f"its build tried to reach {hosts}, and has no network. Add what it fetches to the"
-                " repository and point the project at that, as FETCHCONTENT_SOURCE_DIR_<NAME> does"
-                f" for CMake, or turn that part off.\n\n{output.failure_in(printed)}"
+                f"its build tried to reach {hosts}, and has no network. {cure}"
+                f"\n\n{output.failure_in(printed)}"
+            )
+        if names := ", ".join(pytorch.unknown_names(self._machine)):
+            raise CudaError(
+                f"its build uses {names}, which needs the real PyTorch. A build has only"
+                " `torch.utils.cpp_extension`, and answers about the release and the GPUs. Turn"
+                " that step off with the field `env`, or describe the build with cuda_extension."
+                + (f"\n\n{output.failure_in(printed)}" if status else "")
             )
         for refusal in self._server.refusals:
             raise CudaError(output.with_own_paths(refusal))
@@ -161,4 +179,5 @@ class OnePass:
             wheel=wheel,
             failure=None if wheel else output.failure_in(printed),
             not_found=output.not_found_in(printed),
+            switches=switches.switches_in(self._script, switches.ABOUT_CUDA),
         )

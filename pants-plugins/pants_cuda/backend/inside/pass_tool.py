@@ -17,6 +17,11 @@ RUN_PASS = Tool(
     libraries=True,
     data=tuple(
         f"backend/data/{name}"
-        for name in ("call_backend.py", "site_hook.py", "Windows-NVIDIA-CUDA.cmake")
+        for name in (
+            "call_backend.py",
+            "site_hook.py",
+            "torch_standin.py",
+            "Windows-NVIDIA-CUDA.cmake",
+        )
     ),
 )

@@ -16,7 +16,7 @@ from pants_cuda.binaries import elf, pe
 from pants_cuda.binaries.archive import is_archive, objects_in
 from pants_cuda.binaries.image import Image, open_image
 from pants_cuda.errors import CudaError
-from pants_cuda.sandbox.layout import LOCKED_MOUNTS
+from pants_cuda.sandbox.layout import LOCKED_MOUNTS, TORCH_MOUNT
 
 _EXCLUDE = "Leave it out with `exclude`."
 
@@ -56,7 +56,8 @@ class Provenance:
         """For a file that none of the build's links made."""
         platform, toolkit = self._machine.bench.platform, Path(paths.TOOLKIT_PARTS)
         static = is_static_library(file)
-        if marks_in(file.read_bytes()) or (static and is_among(file, toolkit.glob("*/lib/*"))):
+        to_link = (*toolkit.glob("*/lib/*"), *Path(TORCH_MOUNT).glob("lib/*")) if static else ()
+        if marks_in(file.read_bytes()) or is_among(file, to_link):
             raise CudaError(
                 f"{path} would ship, and is copied from the toolchain, whose libraries are there"
                 f" only to link against. {_EXCLUDE} The wheel's `cuda_runtime` and `bundle_libs`"

@@ -42,7 +42,10 @@ def _python_use(file: Path, library: Library, abi3: bool) -> tuple[str | None, b
         else:
             exports, imports = elf.Elf(image).exports, elf.Elf(image).imports
             uses = any(re.match(r"_?Py[A-Z_]", name) for name in imports)
+            uses = uses or "libtorch_python.so" in library.needed
             limited = ".abi3." in file.name or (abi3 and ".cpython-" not in file.name)
+    # A library for `torch.ops.load_library` may have only the name of a module.
+    uses = uses or bool(re.search(r"\.(cpython-3|cp3\d|abi3\.)", file.name))
     stem = file.name.partition(".")[0]
     inits = [name for name in exports if re.match(r"Py(Init|ModExport)U?_", name)]
     module = any(name.endswith(f"_{stem}") or stem == "__init__" for name in inits)
