@@ -22,6 +22,7 @@ from pants_cuda.sandbox.tool import REFUSED
 from pants_cuda.wheel import archive, loaders
 from pants_cuda.wheel.init_hook import with_hook
 from pants_cuda.wheel.job import Placed
+from pants_cuda.wheel.loaders import FIND_DLLS
 from pants_cuda.wheel.write_tool import WRITE_WHEEL
 from support.native import make_dll, make_elf, make_entry, make_fatbin
 from support.tools import run_tool
@@ -287,7 +288,7 @@ def test_a_top_level_extension_cannot_look_elsewhere(tmp_path: Path) -> None:
 def test_the_hook_follows_the_preamble_and_changes_nothing_else(
     source: bytes, position: int
 ) -> None:
-    hooked = ast.parse(with_hook(source, "x.py"))
+    hooked = ast.parse(with_hook(source, "x.py", FIND_DLLS))
     compile(hooked, "x.py", "exec")
     assert "add_dll_directories" in ast.dump(hooked.body.pop(position))
     assert ast.dump(hooked) == ast.dump(ast.parse(source))
@@ -295,7 +296,7 @@ def test_the_hook_follows_the_preamble_and_changes_nothing_else(
 
 def test_a_broken_init_is_named() -> None:
     with pytest.raises(CudaError, match=r"x\.py isn't valid Python"):
-        with_hook(b"def (", "x.py")
+        with_hook(b"def (", "x.py", FIND_DLLS)
 
 
 def test_the_tool_refuses_without_a_traceback(tmp_path: Path) -> None:

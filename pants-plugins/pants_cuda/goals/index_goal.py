@@ -24,7 +24,7 @@ from pants_cuda.goals.index_tool import UPDATE_INDEX, IndexJob
 from pants_cuda.sandbox.layout import WORK
 
 _LABEL = r"(?!index\.)[A-Za-z0-9][A-Za-z0-9._-]{0,99}"
-_ADDRESS = r"https?://[\w.-]+(:\d+)?(/([^\s?#{}]|\{version\}|\{label\})*)?"
+_ADDRESS = r"https?://[\w.-]+(:\d+)?(/([^\s?#{}]|%s)*)?"
 
 
 class CudaIndexSubsystem(GoalSubsystem):
@@ -63,6 +63,16 @@ class CudaIndexSubsystem(GoalSubsystem):
             """
         ),
     )
+    torch_url = StrOption(
+        default=None,
+        help=softwrap(
+            """
+            The index that has PyTorch's builds such as `2.11.0+cu128`, for the install lines of
+            wheels that need one. `{build}` is filled in, as `cu128`. Without this, such a line is
+            for uv, which knows PyTorch's own index.
+            """
+        ),
+    )
 
 
 class CudaIndex(Goal):
@@ -76,12 +86,18 @@ def _check(options: CudaIndexSubsystem) -> None:
             f"[cuda-index].label is {options.label!r}. Give a folder's name such as cu131, of at"
             " most 100 letters, digits, dots, dashes and underscores."
         )
-    for name, address in (("url", options.url), ("wheel_url", options.wheel_url)):
-        if address and not re.fullmatch(_ADDRESS, address):
+    for_wheels = ("{version}", "{label}")
+    for name, filled in (
+        ("url", for_wheels),
+        ("wheel_url", for_wheels),
+        ("torch_url", ["{build}"]),
+    ):
+        address = getattr(options, name)
+        if address and not re.fullmatch(_ADDRESS % "|".join(map(re.escape, filled)), address):
             raise CudaError(
                 f"[cuda-index].{name} must be the address of a folder, as in"
-                " https://example.org/wheels, with no password, space, `?` or `#`. Only {version}"
-                " and {label} are filled in."
+                " https://example.org/wheels, with no password, space, `?` or `#`. Only"
+                f" {' and '.join(filled)} can be filled in."
             )
 
 
@@ -105,6 +121,7 @@ async def cuda_index(
         options.label,
         options.url,
         options.wheel_url,
+        options.torch_url,
     )
     # After a write of its own, Pants no longer restarts the goal when the index's files change.
     workspace.write_digest(EMPTY_DIGEST)

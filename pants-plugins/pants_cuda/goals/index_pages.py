@@ -181,14 +181,32 @@ def label_pages(label: str, projects: Iterable[str], links: Sequence[FileLink]) 
     }
 
 
-def install_line(label: str, wheel: str, url: str | None) -> str:
+class Addresses(NamedTuple):
+    """For the install lines."""
+
+    ours: str | None = None
+    torch: str | None = None  # Of the index that has PyTorch's builds such as `+cu128`.
+
+
+def install_line(label: str, link: FileLink, addresses: Addresses) -> str:
     """With the whole version, since pip would take a higher one from any other index."""
-    project, version, *_ = parse_wheel_filename(wheel)
-    index = f"{(url or 'ADDRESS').rstrip('/')}/{label}"
-    return shlex.join(("pip", "install", f"{project}=={version}", "--extra-index-url", index))
+    project, version, *_ = parse_wheel_filename(link.file)
+    index = f"{(addresses.ours or 'ADDRESS').rstrip('/')}/{label}"
+    words = ["pip", "install", f"{project}=={version}", "--extra-index-url", index]
+    # PyPI has one build of each release, and its CUDA may be another than the wheel's.
+    if torch := link.attributes.get("data-torch"):
+        build = torch.partition("+")[2]
+        words.insert(3, f"torch=={torch}")
+        if addresses.torch:
+            words += ("--extra-index-url", addresses.torch.replace("{build}", build))
+        else:
+            words = ["uv", *words, f"--torch-backend={build}"]
+    return shlex.join(words)
 
 
-def _section(label: str, project: str, links: Sequence[FileLink], url: str | None) -> list[str]:
+def _section(
+    label: str, project: str, links: Sequence[FileLink], addresses: Addresses
+) -> list[str]:
     # Only links that `cuda-index` made say which GPUs their wheels serve.
     ours = [k for k in links if "data-gpus" in k.attributes and "data-yanked" not in k.attributes]
     ours.sort(key=lambda link: parse_wheel_filename(link.file)[1], reverse=True)
@@ -198,7 +216,7 @@ def _section(label: str, project: str, links: Sequence[FileLink], url: str | Non
         return lines
     lines += [
         f"<p>{escape(ours[0].attributes.get('data-summary', ''))}</p>",
-        f"<pre>{escape(install_line(label, ours[0].file, url))}</pre>",
+        f"<pre>{escape(install_line(label, ours[0], addresses))}</pre>",
         "<table>\n<tr><th>Wheel</th><th>Python</th><th>GPUs</th><th>Oldest driver</th></tr>",
     ]
     for link in ours:
@@ -212,11 +230,11 @@ def _section(label: str, project: str, links: Sequence[FileLink], url: str | Non
 
 def front_page(
     published: Mapping[tuple[str, str], Sequence[FileLink]],
-    url: str | None,
+    addresses: Addresses,
     others: Iterable[FileLink],
 ) -> str:
     """`published` holds the links of each label and project."""
-    body = [] if url else ["<p>Put the address of this page in place of ADDRESS.</p>"]
+    body = [] if addresses.ours else ["<p>Put the address of this page in place of ADDRESS.</p>"]
     for (label, project), links in sorted(published.items()):
-        body += _section(label, project, links, url)
+        body += _section(label, project, links, addresses)
     return _html(FRONT, (*body, *_link_lines(others)), f"\n<style>{_STYLE}</style>")

@@ -17,14 +17,16 @@ class IndexJob:
     label: str | None = None
     url: str | None = None  # Of the index.
     wheel_url: str | None = None  # Of the folder that holds the wheels, if the index doesn't.
+    torch_url: str | None = None
 
 
 def update_index(job: IndexJob) -> Sequence[str]:
     from pants_cuda.goals import indexing
+    from pants_cuda.goals.index_pages import Addresses
 
     try:
         entries = [indexing.describe(Path(wheel), job.label, job.wheel_url) for wheel in job.wheels]
-        return indexing.add(Path(job.folder), entries, job.url)
+        return indexing.add(Path(job.folder), entries, Addresses(job.url, job.torch_url))
     except OSError as error:
         raise CudaError(
             f"The index can't be written: {error}. Check `--output`, its permissions and the free"

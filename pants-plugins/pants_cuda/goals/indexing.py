@@ -14,16 +14,26 @@ from collections.abc import Iterable, Sequence
 from email.parser import HeaderParser
 from pathlib import Path
 from typing import NamedTuple
-from urllib.parse import quote
+from urllib.parse import quote, unquote
 
 import webencodings
 from packaging.version import Version
 
 from pants_cuda.errors import CudaError
 from pants_cuda.goals import index_pages
-from pants_cuda.goals.index_pages import FRONT, HTML, JSON, LABEL, PROJECT, ExistingPage, FileLink
+from pants_cuda.goals.index_pages import (
+    FRONT,
+    HTML,
+    JSON,
+    LABEL,
+    PROJECT,
+    Addresses,
+    ExistingPage,
+    FileLink,
+)
 from pants_cuda.goals.inspection import inspect_wheel
 from pants_cuda.sandbox.hashing import sha256_of
+from pants_cuda.wheel.sbom import SBOM_PATH
 
 MAX_METADATA = 16 << 20
 NO_LABEL = "default"
@@ -64,6 +74,15 @@ def _metadata(path: Path) -> bytes:
     )
 
 
+def _torch_build(path: Path) -> str:
+    """The PyTorch that a wheel of ours was compiled against, if it is one such as 2.11.0+cu128."""
+    with zipfile.ZipFile(path) as wheel:
+        ours = (m for m in wheel.infolist() if m.filename.endswith(f"-info/{SBOM_PATH}"))
+        texts = [wheel.read(member) for member in ours if member.file_size <= MAX_METADATA]
+    builds = (re.search(rb'pkg:pypi/torch@([\w.]+%2B[\w.]+)"', text) for text in texts)
+    return next((unquote(found[1].decode()) for found in builds if found), "")
+
+
 def describe(path: Path, label: str | None, wheel_url: str | None) -> NewWheel:
     report, metadata = inspect_wheel(str(path)), _metadata(path)
     version = Version(report["version"])
@@ -82,6 +101,7 @@ def describe(path: Path, label: str | None, wheel_url: str | None) -> NewWheel:
         "data-summary": headers.get("Summary", ""),
         "data-gpus": gpus or "none",
         "data-driver": report["oldest_driver"],
+        "data-torch": _torch_build(path) if "==" in (report["torch"] or "") else "",
     }
     link = FileLink({name: value for name, value in attributes.items() if value})
     return NewWheel(path, label, report["name"], link, metadata)
@@ -174,7 +194,7 @@ def _is_free(folder: Path, page: ExistingPage, kind: str, names: Sequence[str]) 
     return page.is_our(kind) or not any((folder / name).exists() for name in names)
 
 
-def _add(root: Path, entries: Sequence[NewWheel], url: str | None) -> list[str]:
+def _add(root: Path, entries: Sequence[NewWheel], addresses: Addresses) -> list[str]:
     front = _read(root / HTML)
     pages = {(p.parts[-3], p.parts[-2]): _read(p) for p in sorted(root.glob(f"*/*/{HTML}"))}
     # The folder may be a whole web site, whose other pages are none of our business.
@@ -216,19 +236,19 @@ def _add(root: Path, entries: Sequence[NewWheel], url: str | None) -> list[str]:
                 f"Left the pages in {label}/ as they are, since cuda-index didn't write them."
             )
     if _is_free(root, front, FRONT, (HTML,)):
-        _write_pages(root, {HTML: index_pages.front_page(published, url, front.added_links)})
+        _write_pages(root, {HTML: index_pages.front_page(published, addresses, front.added_links)})
     else:
         report.append(f"Left {HTML} as it is, since cuda-index didn't write it.")
     return report
 
 
-def add(root: Path, entries: Iterable[NewWheel], url: str | None) -> list[str]:
+def add(root: Path, entries: Iterable[NewWheel], addresses: Addresses) -> list[str]:
     """Returns a line about each wheel."""
     distinct = _distinct(entries)
     root.mkdir(parents=True, exist_ok=True)
     lock = os.open(root, os.O_RDONLY)
     try:
         fcntl.flock(lock, fcntl.LOCK_EX)
-        return _add(root, distinct, url)
+        return _add(root, distinct, addresses)
     finally:
         os.close(lock)

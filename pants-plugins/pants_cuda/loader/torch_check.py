@@ -2,11 +2,7 @@
 
 from __future__ import annotations
 
-import importlib
-import importlib.util
-import os
 import re
-import sys
 from typing import NamedTuple
 
 
@@ -25,27 +21,23 @@ class TorchNeed(NamedTuple):
         release = tuple(map(int, re.findall(r"\d+", version)[: len(self.release)]))
         return release == self.release if self.exact else release >= self.release
 
+    def fits(self, version: str, cuda: str | None) -> bool:
+        major = str(cuda).partition(".")[0]
+        return self.allows(version) and (not self.cuda_major or major == str(self.cuda_major))
+
 
 def import_torch(name: str, need: TorchNeed) -> None:
     try:
-        torch = importlib.import_module("torch")
+        # As a statement, which tools such as PyInstaller can see.
+        import torch
     except ModuleNotFoundError as error:
         if error.name != "torch":
             raise
         raise ImportError(f"{name} needs {need.describe()}, which isn't installed") from None
-    cuda, fits = torch.version.cuda, need.allows(torch.__version__)
-    if not fits or (need.cuda_major and str(cuda).partition(".")[0] != str(need.cuda_major)):
+    cuda = torch.version.cuda
+    if not need.fits(torch.__version__, cuda):
         raise ImportError(
             f"{name} was built for {need.describe()}, but this is PyTorch {torch.__version__}"
             f" {f'for CUDA {cuda}' if cuda else 'without CUDA'}. Install a build of one that"
             " matches the other"
         )
-
-
-def become_extension(name: str, folder: str, file: str, need: TorchNeed) -> None:
-    """Python prefers a package to an extension of the same name, so that package runs first."""
-    import_torch(name, need)
-    spec = importlib.util.spec_from_file_location(name, os.path.join(os.path.dirname(folder), file))
-    assert spec and spec.loader
-    sys.modules[name] = module = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(module)

@@ -7,8 +7,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from pants_cuda.errors import CudaError, blaming
+from pants_cuda.facts.platforms import Platform
 from pants_cuda.loader.torch_check import TorchNeed
 from pants_cuda.matrix.plans import WheelPlan
+from pants_cuda.model.toolchain import Toolchain
 from pants_cuda.model.torch import FULL, Torch
 from pants_cuda.plan.torch import api_of
 from pants_cuda.plan.torch_checks import locked_build, minor_mismatches
@@ -38,10 +40,29 @@ def best_first(wheels: Sequence[WheelPlan], installed: str | None) -> list[Wheel
     return sorted(wheels, key=rank, reverse=True)
 
 
-def across_releases(address: str, planned: Sequence[list[WheelPlan]]) -> tuple[WheelPlan, ...]:
+def toolchain_for(torch: Torch, platform: Platform, toolchains: Sequence[Toolchain]) -> Toolchain:
+    """That of the release's own CUDA, or else the nearest of its major, and an older one first."""
+    wanted = locked_build(torch, platform).cuda_version or (0, 0)
+
+    def distance(toolchain: Toolchain) -> tuple[bool, bool, int]:
+        major, minor = toolchain.toolkit.version
+        return major != wanted[0], minor > wanted[1], abs(minor - wanted[1])
+
+    return min(toolchains, key=distance)
+
+
+def across_releases(
+    address: str, planned: Sequence[list[WheelPlan]], toolchains: Sequence[Toolchain]
+) -> tuple[WheelPlan, ...]:
     """`planned` has a list for each platform and release, with the older releases first."""
     notes: list[str] = []
     wheels = tuple(_worth_building(address, planned, notes))
+    taken = {toolchain for wheel in wheels for toolchain, _ in wheel.variant.toolchains}
+    notes += (
+        f"no release in the field `torch` takes {toolchain.address}, so nothing is built with it."
+        for toolchain in toolchains
+        if toolchain not in taken
+    )
     if planned[0][0].variant.torch and not any(wheel.variant.torch for wheel in wheels):
         raise CudaError(
             f"{address}, field `torch`: nothing in the wheel uses PyTorch. Set `torch_api` on the"

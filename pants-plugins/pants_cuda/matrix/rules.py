@@ -24,7 +24,7 @@ from pants_cuda.facts.platforms import PLATFORMS, Platform
 from pants_cuda.facts.schemes import programs_folder
 from pants_cuda.graph.rules import Graph, GraphRequest, native_graph
 from pants_cuda.matrix.plans import WheelPlan, WheelPlans, check_installs
-from pants_cuda.matrix.releases import across_releases
+from pants_cuda.matrix.releases import across_releases, toolchain_for
 from pants_cuda.metadata.declared import Declared, read_declared
 from pants_cuda.model.binary import Plan
 from pants_cuda.model.nodes import LIBRARY, PROGRAM
@@ -111,6 +111,24 @@ def _plan_platform(
     return list(wheels.values())
 
 
+def _plan_release(
+    target: Target,
+    graph: Graph,
+    toolchains: tuple[Toolchain, ...],
+    platform: Platform,
+    declared: Declared,
+    torch: Torch | None,
+) -> list[WheelPlan]:
+    """The full API shares PyTorch's runtime, so each release takes just one toolchain."""
+    if torch and len(toolchains) > 1 and any(n.api_with_torch == FULL for n in graph.nodes):
+        with blaming(target.address):
+            suited = toolchain_for(torch, platform, toolchains)
+        wheels = _plan_platform(target, graph, (suited,), platform, declared, torch)
+        if api_of(wheels[0].plan) == FULL:
+            return wheels
+    return _plan_platform(target, graph, toolchains, platform, declared, torch)
+
+
 def _check_libraries_are_linked(target: Target, graph: Graph) -> None:
     linked = {address for node in graph.nodes for address in node.dependencies}
     for node in graph.nodes:
@@ -158,11 +176,11 @@ async def plan_wheels(request: WheelPlansRequest) -> WheelPlans:
     declared = await read_declared(pyproject)
     torches = await resolve_torches(TorchesRequest(target[TorchField]), **implicitly())
     planned = [
-        _plan_platform(target, graph, resolved.toolchains, PLATFORMS[tag], declared, torch)
+        _plan_release(target, graph, resolved.toolchains, PLATFORMS[tag], declared, torch)
         for tag in target[wheel_fields.PlatformsField].value
         for torch in torches.releases or (None,)
     ]
-    wheels = across_releases(str(target.address), planned)
+    wheels = across_releases(str(target.address), planned, resolved.toolchains)
     giver = _giver(projects, pyproject, declared)
     return WheelPlans(target, graph, wheels, pyproject, declared, projects, giver)
 

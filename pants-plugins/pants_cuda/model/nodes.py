@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, fields
 
 from pants_cuda.facts.lock import Lock
+from pants_cuda.model.torch import FULL
 
 LIBRARY, PREBUILT, LOCKED = "library", "prebuilt", "locked"
 SIDECAR, EXTENSION, PROGRAM = "sidecar", "extension", "program"
@@ -70,3 +71,8 @@ class Node:
     whole_project: bool = False  # Whether it takes the wheel's PyTorch unasked, and needs its CUDA.
     build_requirements: tuple[str, ...] = ()
     languages: tuple[tuple[str, str], ...] = ()  # The files that were given one, each with it.
+
+    @property
+    def api_with_torch(self) -> str | None:
+        """Its API in a wheel that has a PyTorch."""
+        return self.torch_api or (FULL if self.whole_project else None)

@@ -37,7 +37,6 @@ from pants_cuda.model.nodes import (
     Settings,
 )
 from pants_cuda.model.toolchain import Toolchain
-from pants_cuda.model.torch import FULL
 from pants_cuda.model.variant import Variant
 from pants_cuda.plan import dependencies, pasted_flags
 from pants_cuda.plan.host_compiler import choose_host_compiler
@@ -205,7 +204,7 @@ class _Planner:
             exports=None,
             cxx=False,
             extension=None,
-            torch_api=node.torch_api or (FULL if node.whole_project and variant.torch else None),
+            torch_api=node.api_with_torch if variant.torch else None,
         )
         if variant.platform.windows:
             check_for_windows(binary)

@@ -103,11 +103,9 @@ def _linking_torch(binary: Binary, api: str, torch: Torch) -> Binary:
 
 
 def _defines(binary: Binary, api: str) -> tuple[str, ...]:
-    if binary.extension is None:
-        return ()
-    name = f"TORCH_EXTENSION_NAME={binary.file.partition('.')[0]}"
+    name = f"TORCH_EXTENSION_NAME={binary.load_name or binary.file.partition('.')[0]}"
     # This one makes <torch/torch.h> include pybind11, which needs all of Python's API.
-    pybind11 = api == FULL and not binary.extension.abi3
+    pybind11 = api == FULL and binary.extension and not binary.extension.abi3
     return (name, "TORCH_API_INCLUDE_EXTENSION_H") if pybind11 else (name,)
 
 
@@ -120,7 +118,7 @@ def _compilations(
     compilation = torch_dependency.with_headers(compilation, binary, api, torch)
     if host := tuple(source for source in compilation.sources if source.language != CUDA):
         # setuptools gives Python's own flags to the host compiler, and not to nvcc.
-        settings = common + Settings(host_flags=("-DNDEBUG",)) + own
+        settings = common + Settings(host_flags=("-fno-strict-overflow", "-DNDEBUG")) + own
         yield replace(compilation, sources=host, settings=settings, archs=Archs())
     if device := tuple(source for source in compilation.sources if source.language == CUDA):
         seen = (*flags.as_gcc_sees(own.nvcc_flags), *flags.gcc_options(own.host_flags))

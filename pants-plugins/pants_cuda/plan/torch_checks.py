@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 
 from pants_cuda.errors import CudaError
 from pants_cuda.facts.platforms import Platform
-from pants_cuda.facts.torch_lock import TorchBuild
+from pants_cuda.facts.torch_lock import OLDEST_STABLE_API, TorchBuild
 from pants_cuda.model.binary import Binary, Plan
 from pants_cuda.model.nodes import PROGRAM, Node
 from pants_cuda.model.torch import FULL, Torch
@@ -39,6 +39,11 @@ def check_binary(binary: Binary, api: str, torch: Torch) -> None:
             " loads. Leave it out of the wheel, or take PyTorch out of its dependencies."
         )
     if api != FULL:
+        if torch.series < OLDEST_STABLE_API:
+            raise CudaError(
+                f"{binary.address} uses PyTorch's stable API, which PyTorch {torch.lock.version}"
+                f" ({torch.address}) doesn't have yet. Remove that release from the field `torch`."
+            )
         return
     if binary.platform.windows:
         raise CudaError(

@@ -7,8 +7,10 @@ import posixpath
 import re
 from dataclasses import dataclass, replace
 
+from pants_cuda.binaries.elf import Elf
 from pants_cuda.binaries.image import open_image
 from pants_cuda.binaries.library import Library, is_library, read_library
+from pants_cuda.binaries.pe import Pe
 from pants_cuda.errors import CudaError
 from pants_cuda.wheel.job import PlacedBinary
 
@@ -40,6 +42,12 @@ class NativeMember(PlacedBinary):
     @property
     def folder(self) -> str:
         return posixpath.dirname(self.path)
+
+    def imports(self) -> set[str]:
+        with open_image(self.source, self.label) as image:
+            if self.library.format == "PE":
+                return {name for names in Pe(image).imports.values() for name in names}
+            return set(Elf(image).imports)
 
 
 class Contents:

@@ -1,4 +1,4 @@
-"""Make a package's `__init__.py` tell Windows where its DLLs are, before it imports anything."""
+"""Make a package's `__init__.py` run a statement of ours before it imports anything."""
 
 from __future__ import annotations
 
@@ -8,13 +8,20 @@ import tokenize
 import warnings
 
 from pants_cuda.errors import CudaError
-
-# One statement that binds no name of the user's, so that it can share a line with theirs.
-_CALL = '__import__("_cuda_loader", globals(), level=1).add_dll_directories()'
+from pants_cuda.wheel.contents import Contents, Member, read_content
 
 
-def with_hook(source: bytes, name: str) -> bytes:
-    """Insert the call after the docstring and `__future__` imports.
+def run_on_import(contents: Contents, folder: str, statement: str) -> None:
+    path = f"{folder}/__init__.py"
+    member = contents.members.get(path)
+    source = read_content(member.content) if member else b""
+    if member:
+        contents.remove(path)
+    contents.add(Member(path, with_hook(source, path, statement)))
+
+
+def with_hook(source: bytes, name: str, statement: str) -> bytes:
+    """Insert a simple statement after the docstring and `__future__` imports.
 
     It joins an existing line where it can, so that tracebacks still match the user's file.
     """
@@ -31,13 +38,15 @@ def with_hook(source: bytes, name: str) -> bytes:
         assert last.end_lineno
         # The parser counts columns in UTF-8 bytes, whatever the file's encoding.
         line, column = lines[last.end_lineno - 1].encode(), last.end_col_offset
-        lines[last.end_lineno - 1] = f"{line[:column].decode()}; {_CALL}{line[column:].decode()}"
+        lines[last.end_lineno - 1] = (
+            f"{line[:column].decode()}; {statement}{line[column:].decode()}"
+        )
     else:
         # An encoding is only declared on the first two lines, so leading comments stay put.
         code = (i for i, line in enumerate(lines) if line.strip() and line.lstrip()[0] != "#")
         at = next(code, len(lines))
         unfinished = at and not lines[at - 1].endswith(("\n", "\r"))
-        lines.insert(at, f"\n{_CALL}\n" if unfinished else f"{_CALL}\n")
+        lines.insert(at, f"\n{statement}\n" if unfinished else f"{statement}\n")
     return "".join(lines).encode(encoding)
 
 

@@ -12,6 +12,10 @@ from pants_cuda.loader.naming import parse_prebuilt
 from pants_cuda.loader.render import render_loader
 from pants_cuda.wheel.audit.needs import Needs, closure, nvidia_closure
 from pants_cuda.wheel.contents import Contents, Member, NativeMember, read_content
+from pants_cuda.wheel.init_hook import run_on_import
+
+# One statement that binds no name of the user's, so that it can share a line with theirs.
+FIND_DLLS = '__import__("_cuda_loader", globals(), level=1).add_dll_directories()'
 
 
 def add_loaders(
@@ -66,7 +70,7 @@ def add_loaders(
         )
         contents.add(Member(path, text.encode()))
         if package in hooked:
-            _call_loader_on_import(contents, f"{folder}/__init__.py")
+            run_on_import(contents, folder, FIND_DLLS)
 
 
 def _needing_a_driver(
@@ -158,14 +162,3 @@ def _top_level_package(extension: NativeMember) -> str:
             "such as mypackage._core."
         )
     return extension.folder.split("/")[0]
-
-
-def _call_loader_on_import(contents: Contents, path: str) -> None:
-    # Only these wheels pay for importing Python's parser.
-    from pants_cuda.wheel.init_hook import with_hook
-
-    member = contents.members.get(path)
-    source = read_content(member.content) if member else b""
-    if member:
-        contents.remove(path)
-    contents.add(Member(path, with_hook(source, path)))

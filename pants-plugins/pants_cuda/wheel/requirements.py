@@ -10,9 +10,6 @@ import json
 import os
 from collections.abc import Iterable
 
-from pants_cuda.binaries.elf import Elf
-from pants_cuda.binaries.image import open_image
-from pants_cuda.binaries.pe import Pe
 from pants_cuda.model.dependency import Requirement
 from pants_cuda.wheel.audit.needs import Needs
 from pants_cuda.wheel.contents import NativeMember
@@ -34,7 +31,7 @@ def nvidia_requirements(
         offers = [r for file in needs[binary.path].nvidia for r in suppliers.get(file, ())]
         if not offers:
             continue
-        imported = _imports(binary)
+        imported = binary.imports()
         for key in {(offer.project, offer.major) for offer in offers}:
             floor = min(_floor(r, imported) for r in offers if (r.project, r.major) == key)
             by_toolkit = floors.setdefault(key, {})
@@ -44,13 +41,6 @@ def nvidia_requirements(
         f"{project}>={'.'.join(map(str, min(by_toolkit.values())))},<{major + 1}"
         for (project, major), by_toolkit in sorted(floors.items())
     ]
-
-
-def _imports(binary: NativeMember) -> set[str]:
-    with open_image(binary.source, binary.label) as image:
-        if binary.library.format == "PE":
-            return {name for names in Pe(image).imports.values() for name in names}
-        return set(Elf(image).imports)
 
 
 def _floor(wanted: Requirement, imported: set[str]) -> _Release:

@@ -26,7 +26,7 @@ from pants_cuda.wheel.loaders import add_loaders, identify
 from pants_cuda.wheel.requirements import nvidia_requirements
 from pants_cuda.wheel.sbom import SBOM_PATH, render_sbom
 from pants_cuda.wheel.scripts import add_scripts
-from pants_cuda.wheel.torch_support import add_torch_imports
+from pants_cuda.wheel.torch_support import add_module_names, add_torch_guards
 
 _LARGEST_SHOWN = 8
 
@@ -44,7 +44,8 @@ def write(job: WheelJob) -> Written:
     audit_modules(binaries, job.python_tag, job.abi_tag, pythons)
     _add_version_files(contents, project)
     add_loaders(contents, needs, job.nvidia_libs, windows=platform.windows)
-    add_torch_imports(contents)
+    add_module_names(contents)
+    add_torch_guards(contents, project.name)
     add_scripts(contents, needs, project, job)
     found = nvidia_requirements(binaries, needs, job.nvidia_wheels)
     given = set(map(project_of, job.project.requires))

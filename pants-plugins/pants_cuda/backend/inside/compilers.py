@@ -14,6 +14,7 @@ from pants_cuda.backend.inside.detection import detect, is_detection
 from pants_cuda.backend.inside.device_links import DeviceLinks
 from pants_cuda.backend.inside.links import Links
 from pants_cuda.backend.inside.machine import COMPILERS, REAL_NVCC, BuildMachine
+from pants_cuda.backend.inside.msvc import MsvcFlags
 from pants_cuda.backend.inside.shim_call import UNDER_NVCC, ShimCall
 from pants_cuda.errors import CudaError
 from pants_cuda.facts import flags
@@ -34,6 +35,7 @@ _ABOUT_RESULTS = (
 _FOR_LINKS = ("-l", "-L", "-Xlinker", "-shared", "-cudart", "-cudadevrt", "-rdynamic")
 # The compilers come without the part that does this.
 _HOST_LTO = re.compile(r"-flto.*|-f(no-)?fat-lto-objects|-fuse-linker-plugin")
+_MSVC_OPENMP = re.compile(r"(^|[=, ])[/-]openmp\b")
 
 
 def _is_file(option: Option) -> bool:
@@ -75,6 +77,13 @@ class CompilerShims:
     def __init__(self, machine: BuildMachine, compiles: Compiles, links: Links) -> None:
         self._machine, self._compiles, self._links = machine, compiles, links
         self._device_links = DeviceLinks(machine, compiles, links)
+        self._needs_openmp = False
+
+    def _msvc(self, shim: ShimCall, words: Sequence[str]) -> MsvcFlags:
+        trial = shim.is_trial(filter(_SOURCE.fullmatch, words))
+        # With Microsoft's flag an object asks for its runtime by itself, so no link names that.
+        self._needs_openmp |= not trial and any(map(_MSVC_OPENMP.search, words))
+        return MsvcFlags(shim.is_path, strict=not trial)
 
     def _compile(
         self, shim: ShimCall, tool: str, options: Sequence[Option], source: str, output: str
@@ -125,6 +134,8 @@ class CompilerShims:
         native = under_nvcc or shim.tool.startswith(LINUX_X86_64.triple)
         platform = LINUX_X86_64 if native else bench.platform
         words = [word for word in shim.expanded(shim.words) if not _HOST_LTO.fullmatch(word)]
+        if platform.windows:
+            words = self._msvc(shim, words).for_gcc(words)
         options = flags.gcc_options((*(bench.cpu_flags * (platform == bench.platform)), *words))
         sources = [option.words[0] for option in _sources(shim, options)]
         files = [o.words[0] for o in options if _is_file(o) or o.name == "-"]
@@ -150,6 +161,7 @@ class CompilerShims:
             self._compile_each(shim, tool, options, ".o")
         else:
             options = options if trial else self._with_objects(shim, tool, options)
+            options += flags.gcc_options(["-fopenmp"] * self._needs_openmp)
             self._links.link(shim, tool, options, platform, trial=trial)
 
     def _real_nvcc(self, shim: ShimCall, options: Sequence[Option], *, trial: bool) -> None:
@@ -168,6 +180,8 @@ class CompilerShims:
         before, after = (shim.env.get(f"NVCC_{end}_FLAGS", "") for end in ("PREPEND", "APPEND"))
         given = list(shim.expanded(shim.words))
         options = flags.nvcc_options((*shlex.split(before), *given, *shlex.split(after)))
+        if self._machine.bench.platform.windows:
+            options = list(self._msvc(shim, given).for_nvcc(options))
         sources = [option.words[0] for option in _sources(shim, options)]
         inputs = [o for o in options if _is_file(o) and shim.real(o.words[0]).is_file()]
         kinds = [o.name for o in options if o.name in (*_DEVICE_FILES, "-optix-ir", "-ltoir")]

@@ -68,6 +68,11 @@ class ShimCall:
     def real(self, path: str) -> Path:
         return self._machine.real(path, self.folder)
 
+    def is_path(self, word: str) -> bool:
+        """Whether it is a file, or names one in a folder that exists, the root apart."""
+        folder = posixpath.dirname(word).strip("/")
+        return self.real(word).exists() or (bool(folder) and self.real(word).parent.is_dir())
+
     def is_trial(self, sources: Iterable[str]) -> bool:
         """Whether the build only wants an answer, which the real compiler must give at once."""
         marked = PROBING in self.env or UNDER_NVCC in self.env

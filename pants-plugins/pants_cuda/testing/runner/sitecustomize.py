@@ -9,6 +9,7 @@ from __future__ import annotations
 import importlib
 import json
 import os
+import site
 import sys
 from collections.abc import Sequence
 from importlib.machinery import ModuleSpec, PathFinder
@@ -50,6 +51,8 @@ def activate() -> None:
     settings = json.loads(os.environ[VARIABLE])
     sys.meta_path.insert(0, WheelFinder(settings["site"], settings["roots"], settings["tests"]))
     sys.path.insert(0, settings["site"])
+    # For its `.pth` files.
+    site.addsitedir(settings["site"])
     # Last, so that the test's own resolve wins.
     sys.path.extend(settings["requirements"])
 

@@ -16,6 +16,7 @@ from pants_cuda.wheel.contents import NativeMember
 
 _FOR_ONE_PYTHON = re.compile(r"(?P<module>.*)\.(?:cpython-|cp)3(?P<abi>\d+t?)m?-[\w-]+\.(?:so|pyd)")
 _INIT = re.compile(r"Py(?:Init|ModExport)U?_")
+_REGISTERS = re.compile(r"_ZN5torch7LibraryC|_ZN3c1017RegisterOperators|aoti_torch_library_init")
 # Far enough ahead that a range with no upper end is never mistaken for a closed one.
 _MINORS = range(50)
 
@@ -63,6 +64,11 @@ def _exports(binary: NativeMember) -> Iterable[str]:
         return (Pe(image) if binary.library.format == "PE" else Elf(image)).exports
 
 
+def _registers_operators(binary: NativeMember) -> bool:
+    """Such a library is for `torch.ops.load_library`, and needs only the name of a module."""
+    return bool(binary.torch) and any(map(_REGISTERS.match, binary.imports()))
+
+
 def _is_unmarked_module(binary: NativeMember) -> bool:
     unmarked = (
         binary.kind == "prebuilt" and binary.name.endswith(".so") and ".abi3." not in binary.name
@@ -77,7 +83,7 @@ def _check_init_function(binary: NativeMember) -> None:
     suffix = f"_{name}" if name.isascii() else f"U_{name.encode('punycode').decode()}"
     wanted = [f"{start}{suffix}".replace("-", "_") for start in ("PyInit", "PyModExport")]
     found = sorted(filter(_INIT.match, _exports(binary)))
-    if not set(wanted).intersection(found):
+    if not set(wanted).intersection(found) and (found or not _registers_operators(binary)):
         raise CudaError(
             f"{binary.label} can't be imported: Python will call {wanted[0]}, and it has"
             f" {', '.join(found) or 'no such function'}. Make the module's name in the source and"
