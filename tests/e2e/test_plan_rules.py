@@ -4,10 +4,9 @@ import json
 
 import pytest
 
-from support.project import REPOSITORY
+from support.project import SHOW_PLAN
 
 LINUX, WINDOWS = "manylinux_2_28_x86_64", "win_amd64"
-BACKEND = (f"--pythonpath=+['{REPOSITORY}/tests/support']", "--backend-packages=+['plan_goal']")
 
 
 @pytest.fixture
@@ -19,7 +18,7 @@ def plan(project, request):
         project.write(
             {f"{folder}/{name}": text for name, text in {"BUILD": build, **named}.items()}
         )
-        run = project.run(*BACKEND, "show-plan", f"{folder}:wheel")
+        run = project.run(*SHOW_PLAN, f"{folder}:wheel")
         assert run.processes == []
         return json.loads(run.stdout.replace(f"{folder}/", "").replace(f"{folder}:", ":"))
 
@@ -68,7 +67,7 @@ def test_each_toolkit_and_platform_gets_its_own_sms_and_settings(plan):
     """
     planned = plan(build, k_cu="")
     linux, windows = (planned["wheels"][f"py3-none-{tag}"] for tag in (LINUX, WINDOWS))
-    assert planned["local"] is None
+    assert planned["labels"] == [None]
     assert {path: b["sms"] for path, b in linux.items()} == {
         "p/libk124.so": ["70"],
         "p/libk131.so": ["90"],
@@ -87,7 +86,7 @@ def test_an_included_header_links_its_library_unless_the_include_is_conditional(
     top = '#include "a.h"\n#ifdef GPU\n#include "b.h"\n#endif\n'
     planned = plan(build, top_c=top, a_h="", a_c="", b_h="", b_cu="")
     (binary,) = planned["wheels"][f"py3-none-{LINUX}"].values()
-    assert (binary["sources"], binary["dependencies"], planned["local"]) == (
+    assert (binary["sources"], binary["dependencies"], *planned["labels"]) == (
         ["top.c", "a.c"],
         [],
         "cu131",

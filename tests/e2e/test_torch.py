@@ -4,12 +4,12 @@ The sources include as little of ATen as they can, because all of it costs a min
 """
 
 import json
-import textwrap
 
 import pytest
 
 from support import pytorch
 from support.packages import elf_in, library_in, members, metadata, python, unpack
+from support.project import SHOW_PLAN
 
 BUILD = """
     cuda_torch(name="old", version="2.11")
@@ -25,7 +25,7 @@ BUILD = """
     cuda_wheel(name="stable", dependencies=[":ops"], torch=[":new", ":old"],
                platforms=["manylinux_2_28_x86_64", "win_amd64"])
 
-    cuda_cmake_project(name="project", sources=["CMakeLists.txt", "version.cpp"], torch_api="full")
+    cuda_cmake_project(name="project", sources=["CMakeLists.txt", "version.*"], torch_api="full")
     cuda_wheel(name="cmake", dependencies=[":project"], torch=[":old"], pythons=["3.12"], **CUDA)
 
     cuda_shared_library(name="cheat", package="tiny", sources=["cheat.cpp"], torch_api="stable")
@@ -34,6 +34,9 @@ BUILD = """
                **CUDA)
     cuda_wheel(name="pinned", dependencies=[":ext"], torch=[":old"], pyproject="pinned.toml",
                **CUDA)
+    cuda_torch(name="older", version="2.10.0")
+    cuda_wheel(name="majors", dependencies=[":ext"], torch=[":older", ":old"], pythons=["3.12"],
+               toolchains=[f"toolchains:cu{n}" for n in (126, 128, 130)], archs="90-real")
     cuda_wheel(name="idle", torch=[":old"])
     cuda_wheel(name="late", dependencies=[":ext"], torch=[":new"], pythons=["3.10"], **CUDA)
 """
@@ -73,16 +76,27 @@ FILES = {
     "CMakeLists.txt": """
         cmake_minimum_required(VERSION 3.26)
         project(tiny CXX)
-        find_package(Torch 2.9 REQUIRED)
+        find_package(Python REQUIRED COMPONENTS Interpreter)
+        execute_process(
+          COMMAND ${Python_EXECUTABLE} -c "import torch; print(torch.utils.cmake_prefix_path)"
+          OUTPUT_VARIABLE prefix OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
+        set(TORCH_CUDA_ARCH_LIST 9.0a)
+        find_package(Torch 2.11.0 EXACT REQUIRED PATHS ${prefix} NO_DEFAULT_PATH)
         add_library(version SHARED version.cpp)
-        target_link_libraries(version PRIVATE ${TORCH_LIBRARIES})
+        if(CUDA_FOUND)
+          target_sources(version PRIVATE version.cu)
+        endif()
+        target_link_libraries(version PRIVATE ${TORCH_LIBRARIES} torch::cudart)
         install(TARGETS version DESTINATION made)
     """,
     "version.cpp": """
         #include <c10/core/DeviceType.h>
         #include <torch/version.h>
+        #ifdef USE_C10D_NCCL
         extern "C" int minor() { return c10::isValidDeviceType(c10::kCPU) * TORCH_VERSION_MINOR; }
+        #endif
     """,
+    "version.cu": "__global__ void nothing() {}",
     "cheat.cpp": "namespace at { int get_num_threads(); }\nint n = at::get_num_threads();",
 }
 
@@ -103,11 +117,6 @@ def wheel(run, ending):
     return found
 
 
-def run_beside(torch, site, code):
-    """PyTorch is in another folder, where no RPATH leads."""
-    return python(site, textwrap.dedent(code), env={"PYTHONPATH": f"{site}:{torch}"})
-
-
 def test_a_full_wheel_names_its_release_and_brings_no_runtime(built):
     full = wheel(built, "-1.0+cu131torch2.11-cp312-cp312-manylinux_2_28_x86_64")
     requirements = [line for line in metadata(full).splitlines() if "Requires-Dist" in line]
@@ -115,6 +124,14 @@ def test_a_full_wheel_names_its_release_and_brings_no_runtime(built):
     (module,) = (name for name in members(full) if ".so" in name)
     assert {"libcudart.so.13", "libtorch_python.so"} <= set(library_in(full, module).needed)
     assert "will run on the CUDA 13.0 runtime of PyTorch 2.11.0" in built.stderr
+
+
+def test_cmake_gets_pytorchs_own_package_with_its_cuda_and_its_way_to_choose_sms(built):
+    made = library_in(
+        wheel(built, "torch2.11-py3-none-manylinux_2_28_x86_64"), "made/libversion.so"
+    )
+    assert list(made.cubins) == ["90a"]
+    assert "NOT find" not in built.stderr and "not found" not in built.stderr
 
 
 def test_one_stable_wheel_serves_every_release_through_c_functions(built):
@@ -130,7 +147,9 @@ def test_operators_run_and_raise_without_torch_being_imported_first(built, tmp_p
     unpack(wheel(built, "1.0-py3-none-manylinux_2_28_x86_64"), tmp_path)
     unpack(wheel(built, "torch2.11-py3-none-manylinux_2_28_x86_64"), tmp_path)
     code = """
-        import made._cuda_loader, tiny_full, torch
+        import site
+        site.addsitedir(".")
+        import tiny_full, made._cuda_loader, torch
         from tiny._cuda_loader import load
         load("ops")
         x = torch.arange(6.0)
@@ -142,7 +161,7 @@ def test_operators_run_and_raise_without_torch_being_imported_first(built, tmp_p
             except RuntimeError as error:
                 print(error)
     """
-    values, first, second = run_beside(pytorch.site_packages(), tmp_path, code).splitlines()
+    values, first, second = pytorch.run_beside(tmp_path, code).splitlines()
     assert values == "[1.0, 3.0, 5.0] 3"
     assert first == "x has strides [2]" and second.endswith("parts is 0")
 
@@ -153,6 +172,8 @@ def test_another_release_is_refused_in_words(built, tmp_path):
     # A stand-in: the real ones are a gigabyte each.
     (tmp_path / "torch.py").write_text("__version__ = '2.10.0'\nclass version: cuda = '13.0'\n")
     code = """
+        import site
+        site.addsitedir(".")
         from tiny._cuda_loader import load
         for call in (lambda: __import__("tiny_full"), lambda: load("ops")):
             try:
@@ -181,6 +202,12 @@ def test_the_link_proves_that_only_the_stable_interface_is_used(project, built):
 def test_a_wheel_that_cannot_be_right_is_refused_before_any_compile(project, target, cure):
     run = project.refused("package", f"src/tiny:{target}")
     assert cure in run.stderr and not run.compilers and not run.ran("Fetch PyTorch")
+
+
+def test_each_release_takes_the_toolchain_of_its_own_cuda(project):
+    run = project.run(*SHOW_PLAN, "src/tiny:majors")
+    assert json.loads(run.stdout)["labels"] == ["cu128torch2.10", "cu130torch2.11"]
+    assert "no release in the field `torch` takes toolchains:cu126" in run.stderr
 
 
 def test_inspecting_shows_the_release(project, built):

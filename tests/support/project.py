@@ -26,6 +26,11 @@ PANTS = os.environ.get("PANTS_CUDA_TEST_PANTS") or str(REPOSITORY / "pants")
 VERSION = os.environ.get("PANTS_CUDA_TEST_VERSION") or "2.17.1"
 PLUGIN_FOLDER = Path(pants_cuda.__file__).resolve().parent.parent
 IN_REPOSITORY = f'pythonpath = ["{PLUGIN_FOLDER}"]'
+SHOW_PLAN = (
+    f"--pythonpath=+['{REPOSITORY}/tests/support']",
+    "--backend-packages=+['plan_goal']",
+    "show-plan",
+)
 # The targets in `toolchains/BUILD`.
 TOOLCHAINS = [f"cu{''.join(version.split('.')[:2])}" for version in shipped_versions()]
 

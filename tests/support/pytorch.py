@@ -18,8 +18,9 @@ from pants_cuda.binaries.image import open_image
 from pants_cuda.facts.torch_lock import shipped_torch_locks
 from pants_cuda.fetch.fetcher import Fetcher
 from pants_cuda.fetch.settings import Network
+from pants_cuda.fetch.store import exclusive
 from pants_cuda.fetch.unpack import staged
-from support.packages import tool
+from support.packages import python, tool
 from support.tools import plain_gcc
 
 VERSION = "2.11.0"
@@ -49,20 +50,32 @@ def _write_stand_ins(site):
         subprocess.run(command, input=source, text=True, cwd=folder, check=True)
 
 
+def fetcher():
+    """It has the plugin's own downloads, so that a build and its test share one."""
+    index = os.environ.get("PIP_INDEX_URL") or PyPI.simple_url
+    return Fetcher(Network(str(_CACHE / "pants/named_caches/cuda_downloads"), (index,)))
+
+
+def wheel():
+    (lock,) = (lock for lock in shipped_torch_locks() if lock.version == VERSION)
+    return zipfile.ZipFile(fetcher().store.get(lock.builds[0].package))
+
+
 @functools.cache
 def site_packages():
     """A folder to import it from, which is made once for this user."""
     home = Path(os.environ.get("PANTS_CUDA_BOOTSTRAP") or _CACHE / "pants-cuda")
     destination = home / f"tests/torch-{VERSION}"
-    if not destination.exists():
-        (lock,) = (lock for lock in shipped_torch_locks() if lock.version == VERSION)
-        index = os.environ.get("PIP_INDEX_URL") or PyPI.simple_url
-        # Where the plugin keeps its downloads, so that a build and its test share one.
-        fetcher = Fetcher(Network(str(_CACHE / "pants/named_caches/cuda_downloads"), (index,)))
-        archive = fetcher.store.get(lock.builds[0].package)
-        with staged(destination) as site, zipfile.ZipFile(archive) as wheel:
-            wheel.extractall(site, (name for name in wheel.namelist() if not _UNUSED.match(name)))
-            small = ("nvidia-cuda-runtime==13.0.96", "typing-extensions==4.16.0")
-            tool("pip", "install", "--quiet", "--no-deps", "--target", site, *small)
-            _write_stand_ins(site)
+    with exclusive(destination):
+        if not destination.exists():
+            with staged(destination) as site, wheel() as archive:
+                archive.extractall(site, (n for n in archive.namelist() if not _UNUSED.match(n)))
+                small = ("nvidia-cuda-runtime==13.0.96", "typing-extensions==4.16.0")
+                tool("pip", "install", "--quiet", "--no-deps", "--target", site, *small)
+                _write_stand_ins(site)
     return destination
+
+
+def run_beside(site, code):
+    """PyTorch is in another folder than `site`, where no RPATH leads."""
+    return python(site, code, env={"PYTHONPATH": f"{site}:{site_packages()}"})

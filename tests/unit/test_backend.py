@@ -10,6 +10,7 @@ from pants_cuda.backend.inside import ninja, output
 from pants_cuda.backend.job import CompileCall
 from pants_cuda.backend.paths import CMAKE_BUILD, REPOSITORY, TOOLKIT
 from pants_cuda.backend.portability import platform_dependence
+from pants_cuda.backend.sm_choice import own_archs
 from pants_cuda.errors import CudaError
 from pants_cuda.facts.platforms import PLATFORMS, WINDOWS
 from pants_cuda.facts.toolkits import toolkit
@@ -20,7 +21,11 @@ TOOLS = {"cu": "nvcc", "cpp": "g++", "c": "gcc"}
 def compiled(suffix, flags):
     source, words = f"{REPOSITORY}/a.{suffix}", tuple(shlex.split(flags))
     call = CompileCall("", TOOLS[suffix], CMAKE_BUILD, source, words, 0)
-    return read_compile_line(call, toolkit("13.1"))
+    return read_compile_line(call)
+
+
+def sms_of(line):
+    return own_archs(line.sm_entries, toolkit("13.1")).archs.spelling
 
 
 @pytest.mark.parametrize(
@@ -40,7 +45,7 @@ def compiled(suffix, flags):
 )
 def test_sms_are_read_in_each_of_nvccs_spellings(flags, spelling):
     line = compiled("cu", flags)
-    assert line.archs.spelling == spelling
+    assert sms_of(line) == spelling
     assert not any("arch" in flag or "code" in flag for flag in line.nvcc_flags)
 
 
@@ -57,7 +62,7 @@ def test_a_cuda_line_is_split_between_the_two_compilers():
 
 def test_code_for_link_time_optimisation_is_relocatable():
     line = compiled("cu", "--generate-code=arch=compute_90,code=[lto_90]")
-    assert (line.archs.spelling, line.rdc, "-dlto" in line.nvcc_flags) == ("90-real", True, True)
+    assert (sms_of(line), line.rdc, "-dlto" in line.nvcc_flags) == ("90-real", True, True)
 
 
 def test_the_compilers_defaults_hold_where_the_build_gives_no_flag():

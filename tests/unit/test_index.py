@@ -11,13 +11,17 @@ import zipfile
 import pytest
 
 from pants_cuda.errors import CudaError
+from pants_cuda.facts.lock import pypi_purl
 from pants_cuda.goals.index_tool import IndexJob, update_index
+from pants_cuda.wheel.contents import Contents
+from pants_cuda.wheel.job import Component
+from pants_cuda.wheel.sbom import SBOM_PATH, render_sbom
 from support.loopback import static_site
 from support.native import make_cubin, make_elf, make_entry, make_fatbin
-from support.packages import tool
+from support.packages import tool, write_requirement
 
 
-def make_wheel(folder, version="1.0+cu131", headers="", code=""):
+def make_wheel(folder, version="1.0+cu131", headers="", code="", sbom=b""):
     folder.mkdir(exist_ok=True)
     path, info = folder / f"my_pkg-{version}-py3-none-any.whl", f"my_pkg-{version}.dist-info"
     members = {
@@ -25,6 +29,7 @@ def make_wheel(folder, version="1.0+cu131", headers="", code=""):
         "my_pkg/libk.so": make_elf(fatbin=make_fatbin(make_entry("cubin", "90", make_cubin()))),
         f"{info}/METADATA": f"Metadata-Version: 2.1\nName: My.Pkg\nVersion: {version}\n{headers}",
         f"{info}/WHEEL": "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
+        f"{info}/{SBOM_PATH}": sbom,
         f"{info}/RECORD": "",
     }
     with zipfile.ZipFile(path, "w") as wheel:
@@ -225,3 +230,40 @@ def test_the_work_grows_in_step_with_the_wheels(tmp_path):
 
     calls(1)
     assert calls(300) < 11 * calls(30)
+
+
+def torch_wheel(folder, build, requirement="torch==2.11.*"):
+    torch = Component("torch", build, "BSD-3-Clause", purl=pypi_purl("torch", build))
+    sbom = render_sbom("my_pkg", "1.0", [torch], Contents(windows=False))
+    return make_wheel(folder, "1.0+cu128torch2.11", f"Requires-Dist: {requirement}\n", sbom=sbom)
+
+
+def install_line(site):
+    return re.search(r"<pre>(.*)</pre>", (site / "index.html").read_text())[1].split()
+
+
+def test_the_install_line_gives_the_build_of_pytorch_that_the_wheel_needs(tmp_path):
+    for build, version in (("default", "2.11.0"), ("cu128", "2.11.0+cu128")):
+        (tmp_path / "site" / build / "torch").mkdir(parents=True)
+        write_requirement(tmp_path / "site" / build / "torch", "torch", version)
+    with static_site(tmp_path / "site") as (url, _):
+        wheel = torch_wheel(tmp_path, "2.11.0+cu128")
+        add(tmp_path / "site/ours", wheel, url=f"{url}/ours", torch_url=f"{url}/{{build}}")
+        options = ("--isolated", f"--index-url={url}/default", "--target", tmp_path / "installed")
+        assert "torch-2.11.0+cu128" in tool(*install_line(tmp_path / "site/ours"), *options)
+    add(tmp_path / "site/ours", wheel)
+    line = install_line(tmp_path / "site/ours")
+    assert line[0] == "uv" and {"torch==2.11.0+cu128", "--torch-backend=cu128"} <= set(line)
+
+
+@pytest.mark.parametrize(
+    ("build", "requirement"), [("2.11.0", "torch==2.11.*"), ("2.11.0+cu128", "torch>=2.11")]
+)
+def test_the_wheels_requirement_is_enough_where_pypis_pytorch_fits(tmp_path, build, requirement):
+    add(tmp_path / "site", torch_wheel(tmp_path, build, requirement))
+    assert install_line(tmp_path / "site")[:4] == [
+        "pip",
+        "install",
+        "my-pkg==1.0+cu128torch2.11",
+        "--extra-index-url",
+    ]

@@ -29,7 +29,7 @@ FULL, STABLE = TorchNeed((2, 11), True, 13), TorchNeed((2, 11), False)
 
 def test_every_series_is_shipped_and_survives_being_written():
     locks = shipped_torch_locks()
-    assert {f"2.{minor}.0" for minor in range(9, 17)} <= {lock.version for lock in locks}
+    assert {f"2.{minor}.0" for minor in range(7, 17)} <= {lock.version for lock in locks}
     for lock in locks:
         saved = "\ufeff" + dump_torch_lock(lock).replace("\n", "\r\n")
         assert parse_torch_lock(saved.encode(), "it") == lock
@@ -45,7 +45,7 @@ def test_a_bad_lock_is_refused(change, cause):
         parse_torch_lock(json.dumps(document).encode(), "my.lock")
 
 
-@pytest.mark.parametrize("version", ["2.8.0", "latest", "2", "2.11.0/../x"])
+@pytest.mark.parametrize("version", ["2.6.0", "latest", "2", "2.11.0/../x"])
 def test_a_release_that_cannot_be_used_is_refused(version):
     with pytest.raises(CudaError):
         check_torch_version(version)

@@ -5,10 +5,7 @@ from packaging.requirements import Requirement
 
 from pants_cuda.errors import CudaError
 from pants_cuda.facts import toolkits
-from pants_cuda.facts.lock import shipped_lock
-from pants_cuda.facts.platforms import PLATFORMS
-from pants_cuda.facts.pythons import parse_python
-from pants_cuda.facts.torch_lock import shipped_torch_locks
+from pants_cuda.facts.platforms import LINUX_X86_64, PLATFORMS
 from pants_cuda.loader.torch_check import TorchNeed
 from pants_cuda.model.nodes import (
     EXTENSION,
@@ -16,39 +13,12 @@ from pants_cuda.model.nodes import (
     PROGRAM,
     SIDECAR,
     Conditional,
-    Node,
     Settings,
 )
-from pants_cuda.model.toolchain import Toolchain
 from pants_cuda.model.torch import Torch
-from pants_cuda.model.variant import Variant
-from pants_cuda.plan.archs import with_archs
 from pants_cuda.plan.tags import local_version
-from pants_cuda.plan.torch import plan_with_torch
-
-RELEASES = {lock.version: Torch("//:torch", lock) for lock in shipped_torch_locks()}
-ARM = "manylinux_2_28_aarch64"
-
-
-def node(kind, name, *files, on=(), **fields):
-    return Node(name, kind, files, tuple(on), package="pkg", name=name, **fields)
-
-
-FULL = node(EXTENSION, "ext", "a.cpp", "k.cu", torch_api="full")
-STABLE = node(SIDECAR, "ops", "a.cpp", "k.cu", torch_api="stable")
-
-
-def plan(*nodes, torch="2.11.0", cuda="13.0.2", platform="manylinux_2_28_x86_64", **choices):
-    """The binary of the first node."""
-    toolchain, where = (
-        Toolchain(cuda, toolkits.toolkit(cuda), shipped_lock(cuda)),
-        PLATFORMS[platform],
-    )
-    builds, python = with_archs([toolchain], [(None, ["90"])], where), parse_python("3.12")
-    variant = Variant(
-        where, builds, python=python, oldest_python=python, torch=RELEASES.get(torch), **choices
-    )
-    return plan_with_torch(nodes, [nodes[0].address], variant).binaries[-1]
+from pants_cuda.plan.torch import toolchain_for
+from support.torch_plans import ARM, FULL, RELEASES, STABLE, node, plan, toolchain
 
 
 def settings(binary):
@@ -63,7 +33,7 @@ def linked(binary):
 def test_the_full_api_compiles_with_the_flags_of_cpp_extension(torch, standard):
     host, device = settings(plan(FULL, torch=torch)).values()
     assert host.defines == ("TORCH_EXTENSION_NAME=ext", "TORCH_API_INCLUDE_EXTENSION_H")
-    assert host.host_flags == (f"-std={standard}", "-DNDEBUG")
+    assert host.host_flags == (f"-std={standard}", "-fno-strict-overflow", "-DNDEBUG")
     assert (device.defines, device.host_flags) == (host.defines, (f"-std={standard}",))
     assert len(device.nvcc_flags) == 5 and "--expt-relaxed-constexpr" in device.nvcc_flags
 
@@ -123,6 +93,7 @@ def test_the_stable_api_keeps_its_own_runtime_whatever_cuda_pytorch_has(platform
         ([FULL], {"platform": "win_amd64"}, 'Remove win_amd64.*"stable"'),
         ([FULL], {"runtime": "static"}, "`cuda_runtime`.*Remove"),
         ([FULL], {"bundle_libs": ("cublas",)}, "`bundle_libs`.*Remove"),
+        ([STABLE], {"torch": "2.8.0"}, "stable API, which PyTorch 2.8.0.*Remove that release"),
         ([FULL], {"torch": None}, "ext has a `torch_api`.*field `torch`"),
         ([replace(FULL, build_requirements=("pybind11==3.0.1",))], {}, "Remove pybind11"),
         (
@@ -167,3 +138,17 @@ def test_a_wheel_takes_only_the_releases_that_are_known_to_share_its_abi(built):
     assert taken == next((group for group in alike if built in group), {built})
     assert taken == {version for version in RELEASES if need.allows(f"{version}+cu130")}
     assert "2.16.1" not in wanted.specifier and not need.allows("2.16.1")
+
+
+@pytest.mark.parametrize(
+    ("torch", "offered", "taken"),
+    [
+        ("2.10.0", "13.0.2 12.8.1 12.9.1", "12.8.1"),
+        ("2.10.0", "12.9.1 12.4.1 12.6.3 13.0.2", "12.6.3"),
+        ("2.7.1", "13.0.2 12.9.1 12.8.1", "12.8.1"),
+        ("2.16.0", "12.8.1 13.0.2 13.5.1", "13.0.2"),
+    ],
+)
+def test_a_release_takes_its_own_cuda_or_the_nearest_of_its_major(torch, offered, taken):
+    toolchains = [toolchain(version) for version in offered.split()]
+    assert toolchain_for(RELEASES[torch], LINUX_X86_64, toolchains) == toolchain(taken)

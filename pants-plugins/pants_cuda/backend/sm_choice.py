@@ -83,9 +83,11 @@ def _in_place_of(own: OwnArchs, wanted: Archs) -> Archs:
 def chosen_archs(own: OwnArchs, whole: Collection[int], wanted: Archs) -> Archs:
     """`whole` has every SM that the project names anywhere.
 
-    A compile with all of those has the project's own list, which gives way to the wheel's. One with
-    fewer is written for its SMs, and only loses those that no GPU of the wheel's would use.
+    A list that reaches from the first of those to the last is the project's own, and gives way to
+    the wheel's. A narrower one is for a module's particular code, and only loses the SMs that no
+    GPU of the wheel's would use.
     """
-    if own.numbers in (frozenset(whole), frozenset(wanted.numbers)):
+    spans = {min(whole), max(whole)} <= own.numbers
+    if spans or own.numbers == frozenset(wanted.numbers):
         return _in_place_of(own, wanted) or own.archs
     return _serving(own.archs, wanted.numbers) or own.archs

@@ -36,6 +36,8 @@ async def torch_package(build: ProjectBuild) -> Digest:
     standard = torch.lock.standard.removeprefix("c++").encode()
     # PyTorch's package reads every file of such a name.
     ours = {f"{_CAFFE2}/Caffe2Targets-wheel.cmake": targets.replace(b"@STANDARD@", standard)}
+    # The package warns of this one, which PyTorch's wheels lack.
+    ours["lib/libkineto.a"] = b"!<arch>\n"
     if build.pattern.toolchain is None:
         ours[f"{_CAFFE2}/public/cuda.cmake"] = _WITHOUT_CUDA
     files: dict[str, Input] = {**await files_in(package)}

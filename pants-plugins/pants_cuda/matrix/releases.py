@@ -7,7 +7,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from pants_cuda.errors import CudaError, blaming
-from pants_cuda.facts.platforms import Platform
 from pants_cuda.loader.torch_check import TorchNeed
 from pants_cuda.matrix.plans import WheelPlan
 from pants_cuda.model.toolchain import Toolchain
@@ -38,17 +37,6 @@ def best_first(wheels: Sequence[WheelPlan], installed: str | None) -> list[Wheel
         return at_hand, torch.series if torch else ()
 
     return sorted(wheels, key=rank, reverse=True)
-
-
-def toolchain_for(torch: Torch, platform: Platform, toolchains: Sequence[Toolchain]) -> Toolchain:
-    """That of the release's own CUDA, or else the nearest of its major, and an older one first."""
-    wanted = locked_build(torch, platform).cuda_version or (0, 0)
-
-    def distance(toolchain: Toolchain) -> tuple[bool, bool, int]:
-        major, minor = toolchain.toolkit.version
-        return major != wanted[0], minor > wanted[1], abs(minor - wanted[1])
-
-    return min(toolchains, key=distance)
 
 
 def across_releases(

@@ -24,7 +24,7 @@ from pants_cuda.facts.platforms import PLATFORMS, Platform
 from pants_cuda.facts.schemes import programs_folder
 from pants_cuda.graph.rules import Graph, GraphRequest, native_graph
 from pants_cuda.matrix.plans import WheelPlan, WheelPlans, check_installs
-from pants_cuda.matrix.releases import across_releases, toolchain_for
+from pants_cuda.matrix.releases import across_releases
 from pants_cuda.metadata.declared import Declared, read_declared
 from pants_cuda.model.binary import Plan
 from pants_cuda.model.nodes import LIBRARY, PROGRAM
@@ -33,7 +33,7 @@ from pants_cuda.model.torch import FULL, Torch
 from pants_cuda.model.variant import Variant
 from pants_cuda.plan.archs import with_archs
 from pants_cuda.plan.tags import local_version, serves, tags_for
-from pants_cuda.plan.torch import api_of, plan_with_torch
+from pants_cuda.plan.torch import api_of, plan_with_torch, toolchain_for
 from pants_cuda.targets import wheel_fields
 from pants_cuda.targets.project import CudaProject, ProjectTarget
 from pants_cuda.targets.torch import TorchField

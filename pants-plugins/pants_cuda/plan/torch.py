@@ -9,8 +9,10 @@ from pants_cuda.errors import CudaError
 from pants_cuda.facts import flags
 from pants_cuda.facts.archs import Archs
 from pants_cuda.facts.languages import CUDA
+from pants_cuda.facts.platforms import Platform
 from pants_cuda.model.binary import Binary, Compilation, Plan
 from pants_cuda.model.nodes import Node, Settings
+from pants_cuda.model.toolchain import Toolchain
 from pants_cuda.model.torch import FULL, STABLE, Torch, strongest
 from pants_cuda.model.variant import Variant
 from pants_cuda.plan import torch_dependency
@@ -33,6 +35,17 @@ _NO_HALF = (
 
 def api_of(plan: Plan) -> str | None:
     return strongest(binary.torch_api for binary in plan.with_projects)
+
+
+def toolchain_for(torch: Torch, platform: Platform, toolchains: Sequence[Toolchain]) -> Toolchain:
+    """That of the release's own CUDA, or else the nearest of its major, and an older one first."""
+    wanted = locked_build(torch, platform).cuda_version or (0, 0)
+
+    def distance(toolchain: Toolchain) -> tuple[bool, bool, int]:
+        major, minor = toolchain.toolkit.version
+        return major != wanted[0], minor > wanted[1], abs(minor - wanted[1])
+
+    return min(toolchains, key=distance)
 
 
 def plan_with_torch(nodes: Sequence[Node], roots: Iterable[str], variant: Variant) -> Plan:

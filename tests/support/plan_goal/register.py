@@ -39,7 +39,8 @@ async def show_plan(targets: Targets, console: Console) -> ShowPlan:
         }
         for wheel in plans.wheels
     }
-    console.print_stdout(json.dumps({"local": plans.wheels[0].local_version, "wheels": wheels}))
+    labels = list(dict.fromkeys(wheel.local_version for wheel in plans.wheels))
+    console.print_stdout(json.dumps({"labels": labels, "wheels": wheels}))
     return ShowPlan(exit_code=0)
 
 

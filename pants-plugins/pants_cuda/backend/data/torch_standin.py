@@ -123,7 +123,7 @@ def _answers(name: str) -> dict[str, object]:
         },
         "torch.mps": {"is_available": no},
         "torch.utils": {"cmake_prefix_path": f"{_FOLDER}/share/cmake"},
-        "torch.xpu": {"_is_compiled": no, "is_available": no},
+        "torch.xpu": {"_is_compiled": no, "is_available": no, "get_arch_list": list},
     }
     return modules.get(name, {})
 

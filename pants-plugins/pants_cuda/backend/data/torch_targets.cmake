@@ -5,3 +5,7 @@ foreach(_torch_target IN LISTS _cmake_import_check_targets)
 endforeach()
 # Its headers need this standard, and only its later releases say so.
 set_property(TARGET c10 APPEND PROPERTY INTERFACE_COMPILE_FEATURES cxx_std_@STANDARD@)
+# The package looks for these in vain on any machine, so they are nothing to warn of.
+get_property(_torch_missing GLOBAL PROPERTY PACKAGES_NOT_FOUND)
+list(REMOVE_ITEM _torch_missing MKL MKLDNN)
+set_property(GLOBAL PROPERTY PACKAGES_NOT_FOUND "${_torch_missing}")
