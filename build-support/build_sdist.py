@@ -2,7 +2,6 @@
 """Builds a project from its sdist, unchanged but for a BUILD file and a pants.toml beside it.
 
 Each file in `sdists/` is such a BUILD file. Its first line names the sdist and gives its sha256.
-A project whose metadata is only in its setup.py also has a `.toml` there, which becomes wheel.toml.
 """
 
 from __future__ import annotations
@@ -83,8 +82,6 @@ def main() -> int:
     arguments = parser.parse_args()
     folder = unpacked(arguments.project, arguments.folder.absolute())
     shutil.copy(SDISTS[arguments.project], folder / "BUILD")
-    for metadata in (HERE / "sdists").glob(f"{arguments.project}.toml"):
-        shutil.copy(metadata, folder / "wheel.toml")
     (folder / "pants.toml").write_text(CONFIG)
     goal = arguments.goal or ["package", "//:wheel"]
     return subprocess.run([HERE.parent / "pants", "--no-pantsd", *goal], cwd=folder).returncode

@@ -23,7 +23,7 @@ def check_device_code(
     with_cuda = [group for group in groups if group.binary.compilations[0].archs]
     results = [earlier.get(lines[0].call.key) for group in with_cuda for lines in group.lines]
     failures = [text for text in results if isinstance(text, str)]
-    if len(failures) == len(results) and build.alone and not build.is_cmake:
+    if len(failures) == len(results) and build.only_user_of_cuda and not build.is_cmake:
         cause = f" Its setup.py reads {', '.join(result.switches)}." * bool(result.switches)
         raise CudaError(
             f"{build.where}: its build compiled no CUDA source, so the wheel would be for the CPU"

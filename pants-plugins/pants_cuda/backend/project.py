@@ -36,7 +36,9 @@ class ProjectBuild:
     planned: PlannedProject
     metadata: ProjectRequest  # With no label, so that wheels which differ in that share this.
     gives_metadata: bool
-    alone: bool  # Whether it compiles all that its wheel has.
+    # Whether no other part of its wheel could be what `archs`, or `torch`, is there for.
+    only_user_of_cuda: bool
+    only_user_of_torch: bool
 
     @property
     def address(self) -> str:

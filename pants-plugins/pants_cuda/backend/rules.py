@@ -182,7 +182,7 @@ async def build_project(build: ProjectBuild) -> BuiltByProject:
     settled = await settle(build, **implicitly())
     wheel, outputs = settled.wheel, settled.last.reply.run.files
     searched = (folder for answer in settled.answers.values() for folder in answer.line.folders)
-    claims_torch = build.pattern.torch_api and (build.alone or build.is_cmake)
+    claims_torch = build.pattern.torch_api and (build.only_user_of_torch or build.is_cmake)
     if claims_torch and not any(paths.inside(folder, TORCH_MOUNT) for folder in searched):
         raise CudaError(
             f"{build.where}: it is built for PyTorch, but none of its sources is given PyTorch's"

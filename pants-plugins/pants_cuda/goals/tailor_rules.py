@@ -7,7 +7,7 @@ import posixpath
 from collections import defaultdict
 from collections.abc import Container, Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from pants.core.goals.tailor import (
     AllOwnedSources,
@@ -41,6 +41,12 @@ class PutativeCudaLibraries(PutativeTargetsRequest):
     pass
 
 
+class _Found(NamedTuple):
+    kind: Any
+    file: str
+    has_cuda: bool
+
+
 def _holds(folder: str, path: str) -> bool:
     return not folder or path.startswith(f"{folder}/")
 
@@ -53,7 +59,7 @@ def _free_name(name: str, folder: str, taken: Container[tuple[str, str]]) -> str
 
 def _project_targets(
     folder: str,
-    kind_and_file: tuple[Any, str],
+    found: _Found,
     toolchain: str | None,
     taken: Container[tuple[str, str]],
 ) -> Iterator[PutativeTarget]:
@@ -65,11 +71,13 @@ def _project_targets(
         fields = fields if folder else {"name": name, **fields}
         return PutativeTarget(folder, name, kind.alias, files, files, kwargs=fields)
 
-    yield target(native, kind_and_file[0], [kind_and_file[1]])
+    yield target(native, found.kind, [found.file])
     if toolchain is None:
         yield target(cuda, CudaToolchain, [], version=shipped_versions()[-1])
     fields = {"dependencies": (f":{native}",), "toolchains": (toolchain or f":{cuda}",)}
-    yield target(wheel, CudaWheel, [], **fields, archs="all-major")
+    # With `archs`, a cuda_project that compiles no CUDA source is refused.
+    archs = {"archs": "all-major"} if found.has_cuda or found.kind is CudaCMakeProject else {}
+    yield target(wheel, CudaWheel, [], **fields, **archs)
 
 
 @rule
@@ -83,7 +91,7 @@ async def find_putative_libraries(
         return PutativeTargets()
     digest = await path_globs_to_digest(request.path_globs(*_BUILDS, "*.cu"))
     found = (await digest_to_snapshot(digest)).files
-    projects: dict[str, tuple[Any, str]] = {}
+    projects: dict[str, _Found] = {}
     for path in sorted(set(found) - set(owned), key=lambda path: (path.count("/"), path)):
         folder, name = posixpath.split(path)
         # A project that another one vendors is part of that one.
@@ -93,9 +101,9 @@ async def find_putative_libraries(
         has_cuda = any(file.endswith(".cu") and _holds(folder, file) for file in found)
         if name == _BUILDS[0] and declared.text is not None:
             own = declared.backend or posixpath.join(folder, "setup.py") in found
-            projects[folder] = (CudaProject if own else CudaCMakeProject, name)
+            projects[folder] = _Found(CudaProject if own else CudaCMakeProject, name, has_cuda)
         elif has_cuda and (declared.backend or name == "setup.py"):
-            projects[folder] = (CudaProject, name)
+            projects[folder] = _Found(CudaProject, name, has_cuda)
     toolchains = (str(target.address) for target in targets if isinstance(target, CudaToolchain))
     toolchain = max(toolchains, default=None)
     taken = {(target.address.spec_path, target.address.target_name) for target in targets}

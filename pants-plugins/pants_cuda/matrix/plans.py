@@ -84,9 +84,19 @@ class WheelPlans:
     def builds_of(self, wheel: WheelPlan) -> list[ProjectBuild]:
         targets = {str(target.address): target for target in self.projects}
         metadata = replace(self.metadata_of(wheel), local_version=None, torch=None)
-        addresses = [project.binary.address for project in wheel.plan.projects]
-        alone = len(set(addresses)) == 1 and not wheel.plan.compiled
+        alone, others = (
+            len({p.binary.address for p in wheel.plan.projects}) == 1,
+            wheel.plan.compiled,
+        )
         return [
-            ProjectBuild(targets[address], project, metadata, address == self.metadata_from, alone)
-            for address, project in zip(addresses, wheel.plan.projects)
+            ProjectBuild(
+                targets[project.binary.address],
+                project,
+                metadata,
+                gives_metadata=project.binary.address == self.metadata_from,
+                only_user_of_cuda=alone
+                and not any(c.archs for b in others for c in b.compilations),
+                only_user_of_torch=alone and not any(binary.torch_api for binary in others),
+            )
+            for project in wheel.plan.projects
         ]
