@@ -36,6 +36,7 @@ QUESTIONS = """
     print(torch.xpu.is_available(), torch.xpu._is_compiled(), torch.cuda._is_compiled())
     print(torch.distributed.is_available(), torch.distributed.is_initialized())
     print(torch.distributed.is_nccl_available())
+    print(torch.cuda.is_initialized(), torch.cuda._is_in_bad_fork())
     paths = (torch.utils.cmake_prefix_path, *cpp_extension.include_paths(), torch.__file__)
     print([path.removeprefix(torch.__path__[0]) for path in paths])
 """

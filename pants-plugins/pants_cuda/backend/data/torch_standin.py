@@ -110,6 +110,11 @@ def _answers(name: str) -> dict[str, object]:
             "is_available": _always(bool(_GPUS)),
             "device_count": _always(len(_GPUS)),
             "current_device": _always(0),
+            **dict.fromkeys(("is_initialized", "_is_in_bad_fork"), no),
+            **dict.fromkeys(("init", "_lazy_init"), _always(None)),
+            "is_bf16_supported": lambda including_emulation=True: (
+                bool(_GPUS) and (including_emulation or _capability() >= (8, 0))
+            ),
             "get_arch_list": lambda: [f"sm_{major}{minor}" for major, minor in _GPUS],
             "get_device_capability": _capability,
             "get_device_name": _device_name,
