@@ -7,13 +7,13 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from pants_cuda.backend import paths
-from pants_cuda.backend.compile_line import CompileLine, read_compile_line, sm_entries
+from pants_cuda.backend.compile_line import CompileLine, read_compile_line
 from pants_cuda.backend.job import CompileCall
 from pants_cuda.backend.project import ProjectBuild
 from pants_cuda.backend.sm_choice import chosen_archs, own_archs
 from pants_cuda.compile import command
 from pants_cuda.errors import CudaError, blaming
-from pants_cuda.facts import flags, toolkits
+from pants_cuda.facts import toolkits
 from pants_cuda.facts.archs import Archs, parse_archs
 from pants_cuda.facts.languages import CUDA
 from pants_cuda.facts.platforms import LINUX_X86_64
@@ -43,13 +43,14 @@ def _archs(build: ProjectBuild, line: CompileLine, toolkit: Toolkit, whole: set[
 
 
 def _named_sms(build: ProjectBuild, calls: Iterable[CompileCall]) -> set[int]:
-    """All that the project names, with the wheel's for a call that names none."""
+    """All that the project's objects name, with the wheel's for a call that names none."""
     toolchain, named = build.pattern.toolchain, set[int]()
-    for words in {call.words for call in calls if call.tool == "nvcc"}:
-        assert toolchain
-        entries = sm_entries(flags.nvcc_options(words))
-        with blaming(build.where):
-            named.update(own_archs(entries, toolchain.toolkit).numbers or build.archs.numbers)
+    with blaming(build.where):
+        for call in {call.words: call for call in calls if call.tool == "nvcc"}.values():
+            assert toolchain
+            if not (line := read_compile_line(call)).device_file:
+                own = own_archs(line.sm_entries, toolchain.toolkit)
+                named.update(own.numbers or build.archs.numbers)
     return named
 
 

@@ -100,7 +100,7 @@ def read_compile_line(call: CompileCall) -> CompileLine:
 
 
 def _read_nvcc(call: CompileCall, options: list[Option]) -> CompileLine:
-    line = CompileLine(call, languages.CUDA, sees_cuda=True, sm_entries=sm_entries(options))
+    line = CompileLine(call, languages.CUDA, sees_cuda=True, sm_entries=_sm_entries(options))
     line.device_file = next(
         (_DEVICE_FILES[o.name] for o in options if o.name in _DEVICE_FILES), None
     )
@@ -127,7 +127,7 @@ def _read_nvcc(call: CompileCall, options: list[Option]) -> CompileLine:
     return line
 
 
-def sm_entries(options: list[Option]) -> tuple[str, ...]:
+def _sm_entries(options: list[Option]) -> tuple[str, ...]:
     entries = [value.strip("\"'") for value in flags.values(options, "-gencode")]
     entries = [entry.replace("lto_", "sm_") for entry in entries]
     codes = flags.nvcc_lists(options, "-code")

@@ -5,11 +5,10 @@ The dynamic linker would fail on a missing library or symbol before any code of 
 
 from __future__ import annotations
 
-import importlib.util
 import os
 import sys
 from collections.abc import Mapping, Sequence
-from importlib.machinery import ExtensionFileLoader, ModuleSpec
+from importlib.machinery import ExtensionFileLoader, ModuleSpec, PathFinder
 from types import ModuleType
 from typing import Any
 
@@ -46,13 +45,14 @@ class TorchGuard:
 
 def _is_other_release(need: TorchNeed) -> bool:
     """Whether the installed PyTorch is known not to fit. It isn't imported for that."""
-    facts: dict[str, Any] = {}
-    try:
-        spec = importlib.util.find_spec("torch")
-        with open(os.path.join(os.path.dirname(str(spec and spec.origin)), "version.py")) as file:
-            exec(file.read(), facts)
-    except (OSError, ValueError):
+    spec = PathFinder.find_spec("torch")
+    folders = list(spec.submodule_search_locations or ()) if spec else []
+    file = os.path.join(folders[0], "version.py") if folders else ""
+    if not os.path.isfile(file):
         return False
+    facts: dict[str, Any] = {}
+    with open(file, "rb") as source:
+        exec(source.read(), facts)
     return not need.fits(facts["__version__"], facts["cuda"])
 
 
