@@ -4,7 +4,17 @@ import pytest
 
 from support import pytorch
 from support.packages import library_in, members, metadata, unpack
-from support.projects import ARM, CUDA, WINDOWS, build_system, own_build, shipped, wheel_with
+from support.projects import (
+    ARM,
+    CUDA,
+    LINUX,
+    WINDOWS,
+    build_system,
+    cmake_project,
+    own_build,
+    shipped,
+    wheel_with,
+)
 
 TORCH = 'torch=["torches:old"], pythons=["3.12"]'
 KERNEL = """
@@ -91,6 +101,22 @@ STABLE = {
     """,
     "k.cu": KERNEL,
 }
+NO_INIT = """
+    project(bare CXX)
+    find_package(Python REQUIRED COMPONENTS Interpreter Development.Module)
+    find_package(Torch REQUIRED)
+    Python_add_library(_C MODULE WITH_SOABI ops.cpp)
+    target_link_libraries(_C PRIVATE ${TORCH_LIBRARIES})
+    install(TARGETS _C DESTINATION bare)
+"""
+TWICE = """
+    #include <torch/csrc/stable/library.h>
+    static int64_t twice(int64_t x) { return 2 * x; }
+    STABLE_TORCH_LIBRARY(bare, m) { m.def("twice(int x) -> int"); }
+    STABLE_TORCH_LIBRARY_IMPL(bare, CompositeExplicitAutograd, m) {
+        m.impl("twice", TORCH_BOX(&twice));
+    }
+"""
 
 
 @pytest.fixture(scope="module")
@@ -105,7 +131,9 @@ def built(project):
     project.write(own_build("gated", GATED, wheel=two))
     cross = f"{TORCH}, {CUDA}, platforms={[ARM, WINDOWS]}"
     project.write(own_build("firm", STABLE, fields='torch_api="stable"', wheel=cross))
-    return project.package("gated:wheel", "firm:wheel")
+    both, stable = f"{TORCH}, platforms={[LINUX, WINDOWS]}", 'torch_api="stable"'
+    project.write(cmake_project("bare", NO_INIT, {"ops.cpp": TWICE}, fields=stable, wheel=both))
+    return project.package("gated:wheel", "firm:wheel", "bare:wheel")
 
 
 def test_a_project_that_looks_for_a_gpu_is_built_for_the_wheels_sms(built, tmp_path):
@@ -141,6 +169,18 @@ def test_the_stable_api_builds_for_other_platforms_with_the_flags_meant_for_msvc
     (openmp,) = (name for name in windows.needed if "gomp" in name)
     assert f"firm/{openmp}" in members(wheel)
     assert "Requires-Dist: torch>=2.11" in metadata(wheel)
+
+
+def test_cmake_ships_a_library_of_operators_under_the_name_of_a_module(built, tmp_path):
+    site = unpack(wheel_with(built, "bare-1.2-cp312-cp312-", LINUX), tmp_path)
+    code = """
+        import importlib.util, torch
+        torch.ops.load_library(importlib.util.find_spec("bare._C").origin)
+        print(torch.ops.bare.twice(21))
+    """
+    assert pytorch.run_beside(site, code) == "42"
+    windows = library_in(wheel_with(built, "bare", WINDOWS), "bare/_C.cp312-win_amd64.pyd")
+    assert "torch_cpu.dll" in windows.needed
 
 
 def small(before="", flags=(), source="k.cu"):

@@ -6,6 +6,7 @@ from pants.engine.fs import CreateDigest, Digest, FileContent, MergeDigests
 
 from pants_cuda.backend.job import TorchSeen
 from pants_cuda.backend.project import ProjectBuild
+from pants_cuda.binaries.archive import EMPTY_ARCHIVE
 from pants_cuda.engine.compat import create_digest, merge_digests
 from pants_cuda.engine.files import Input, files_in
 from pants_cuda.engine.tool_code import plugin_files
@@ -37,10 +38,14 @@ async def torch_package(build: ProjectBuild) -> Digest:
     # PyTorch's package reads every file of such a name.
     ours = {f"{_CAFFE2}/Caffe2Targets-wheel.cmake": targets.replace(b"@STANDARD@", standard)}
     # The package warns of this one, which PyTorch's wheels lack.
-    ours["lib/libkineto.a"] = b"!<arch>\n"
+    ours["lib/libkineto.a"] = EMPTY_ARCHIVE
     if build.pattern.toolchain is None:
         ours[f"{_CAFFE2}/public/cuda.cmake"] = _WITHOUT_CUDA
     files: dict[str, Input] = {**await files_in(package)}
+    if platform.windows:
+        # The package is that for Linux, and `find_library` looks for other names.
+        shared = [path.removesuffix(".so") for path in files if path.endswith(".so")]
+        ours.update((f"{stem}.dll.a", EMPTY_ARCHIVE) for stem in shared)
     files.update((path, FileContent(path, text)) for path, text in ours.items())
     return await merge_digests(
         MergeDigests((headers, await create_digest(CreateDigest(files.values()))))

@@ -6,7 +6,8 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-_MAGIC, _THIN = b"!<arch>\n", b"!<thin>\n"
+EMPTY_ARCHIVE = _MAGIC = b"!<arch>\n"
+_THIN = b"!<thin>\n"
 _HEADER_SIZE = 60
 
 

@@ -13,6 +13,8 @@ import zipfile
 from collections.abc import Iterable
 from pathlib import Path
 
+from pants_cuda.binaries.archive import EMPTY_ARCHIVE
+
 _REAL = re.compile(
     r"torch/((version|torch_version|_appdirs|_vendor/packaging/\w+|utils/hipify/\w+"
     r"|utils/(cpp_extension|file_baton|_filelock|_cpp_extension_versioner))\.py|share/cmake/.*[^/])"
@@ -48,7 +50,7 @@ def keep_package_files(
             if real := _REAL.fullmatch(name):
                 write(real[1], wheel.read(name))
             elif library := _LIBRARY.fullmatch(name):
-                write(library[1], b"!<arch>\n")
+                write(library[1], EMPTY_ARCHIVE)
             elif re.fullmatch(r"[^/]+-info/METADATA", name):
                 write("METADATA", wheel.read(name))
     return macros

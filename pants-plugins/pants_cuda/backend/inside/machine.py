@@ -11,6 +11,7 @@ from pathlib import Path
 
 from pants_cuda.backend import paths
 from pants_cuda.backend.job import Workbench
+from pants_cuda.binaries.archive import EMPTY_ARCHIVE
 from pants_cuda.facts.cuda_libs import CUDART, OF_THE_DRIVER, libs_named
 from pants_cuda.facts.platforms import LINUX_X86_64, Platform
 from pants_cuda.sandbox.layout import GCC, gcc_program
@@ -159,7 +160,7 @@ class BuildMachine:
         )
         for name in names:
             if not self.real(f"{library}/{name}").exists():
-                self.write(f"{library}/{name}", b"!<arch>\n" + _note(f"{name:<32}"))
+                self.write(f"{library}/{name}", EMPTY_ARCHIVE + _note(f"{name:<32}"))
         self.link(f"{toolkit}/lib64", self.real(library))
 
 
