@@ -43,9 +43,21 @@ QUESTIONS = """
 
 
 @pytest.fixture(scope="module")
-def real_calls(tmp_path_factory):
+def beside(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("beside")
+    tool("pip", "install", "--quiet", "--target", folder, "filelock==3.20.0", "ninja==1.13.0")
+    return folder
+
+
+@pytest.fixture(scope="module", params=["distutils", "ninja"])
+def ninja(request, beside):
+    return beside / "bin/ninja" if request.param == "ninja" else None
+
+
+@pytest.fixture(scope="module")
+def real_calls(tmp_path_factory, ninja):
     folder, site = tmp_path_factory.mktemp("real"), pytorch.site_packages()
-    calls = recorded_calls(folder, [site], "13.0", TORCH_CUDA_ARCH_LIST="8.0;9.0+PTX")
+    calls = recorded_calls(folder, [site], "13.0", ninja, TORCH_CUDA_ARCH_LIST="8.0;9.0+PTX")
     return [[word.replace(str(site), "SITE") for word in words] for words in calls]
 
 
@@ -57,10 +69,10 @@ def package(tmp_path_factory):
     return folder
 
 
-def test_the_commands_equal_those_under_the_real_pytorch(package, real_calls, tmp_path):
+def test_the_commands_equal_those_under_the_real_pytorch(package, real_calls, ninja, tmp_path):
     unknown = add_stand_in(tmp_path / "site", package)
     # With no list of SMs, `cpp_extension` asks for the GPUs.
-    calls = recorded_calls(tmp_path, [tmp_path / "site"], "13.0")
+    calls = recorded_calls(tmp_path, [tmp_path / "site"], "13.0", ninja)
     assert [[w.replace(str(package.parent), "SITE") for w in ws] for ws in calls] == real_calls
     assert len(calls) == 8 and not unknown.exists()
 
@@ -70,7 +82,8 @@ def test_answers_and_names_are_those_of_the_real_pytorch(package, tmp_path):
     # Of what its C++ adds, the stand-in knows only the part that PyTorch's stubs declare.
     listing = f"""
     import json
-    from_cxx = {{"m", *dir(torch._C), *(n for n in dir(torch) if "int" in n)}}
+    types = (n for n in (*dir(torch), *dir(torch.cuda)) if "int" in n or n.endswith("Tensor"))
+    from_cxx = {{"m", "bit", *dir(torch._C), *types}}
     print(json.dumps([[n for n in dir(it) if n not in from_cxx] for it in ({modules})]))
     """
     *answers, names = pytorch.run_beside(tmp_path, QUESTIONS + listing).splitlines()
@@ -114,19 +127,17 @@ def test_its_gpus_are_the_wheels_sms(package, tmp_path):
     assert python(tmp_path, code) == "2 (7, 5) ['sm_75', 'sm_120']\n12\n(2, 28, 9) 91900"
 
 
-def test_every_locked_release_runs_over_it(tmp_path):
+def test_every_locked_release_runs_over_it(tmp_path, beside):
     fetcher = pytorch.fetcher()
     addresses = {w.link.file: w.link.url for w in Catalog(fetcher).wheels("torch", lambda _: True)}
-    tool("pip", "install", "--quiet", "--target", tmp_path / "beside", "filelock==3.20.0")
 
     def check(lock):
         build, folder = lock.builds[0], tmp_path / lock.version
         with open_wheel(fetcher, build.package, addresses[build.package.file]) as wheel:
             keep_package_files(wheel, filter(NEEDED.fullmatch, wheel.namelist()), folder / "torch")
         unknown = add_stand_in(folder / "site", folder / "torch")
-        host, device, *_ = recorded_calls(
-            folder, [folder / "site", tmp_path / "beside"], build.cuda
-        )
+        path = [folder / "site", beside]
+        host, device, *_ = recorded_calls(folder, path, build.cuda, beside / "bin/ninja")
         assert not unknown.exists()
         assert "-gencode=arch=compute_90,code=sm_90" in device and f"-std={lock.standard}" in host
         abi = json.loads((folder / "torch/pybind11.json").read_text())

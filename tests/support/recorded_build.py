@@ -1,6 +1,7 @@
 """Runs a `setup.py` over PyTorch's `cpp_extension`, with compilers that only note their calls."""
 
 import json
+import re
 import shlex
 import shutil
 import subprocess
@@ -10,6 +11,7 @@ import textwrap
 from pants_cuda.backend.inside.machine import DATA
 
 SETUP = """
+    import os
     from setuptools import setup
     from torch.utils.cpp_extension import BuildExtension, CppExtension, CUDAExtension
 
@@ -21,7 +23,7 @@ SETUP = """
             CUDAExtension("pkg.flags", ["b.cpp", "f.cu"], extra_compile_args=flags),
             CppExtension("pkg.limited", ["c.cpp"], py_limited_api=True),
         ],
-        cmdclass={"build_ext": BuildExtension.with_options(use_ninja=False)},
+        cmdclass={"build_ext": BuildExtension.with_options(use_ninja="NINJA" in os.environ)},
     )
 """
 _RECORDER = """\
@@ -29,7 +31,7 @@ _RECORDER = """\
 case $1 in
   -dumpfullversion) echo 11.2.0 ;;
   --version) echo "release $CUDA_RELEASE, V$CUDA_RELEASE.1" ;;
-  *) echo "${0##*/} $*" >> calls ;;
+  *) echo "${0##*/} $*" >> "$CUDA_HOME/../calls" ;;
 esac
 """
 
@@ -45,13 +47,18 @@ def add_stand_in(site, package, gpus=(80, 90)):
     return unknown
 
 
-def recorded_calls(folder, path, cuda, **env):
+def recorded_calls(folder, path, cuda, ninja=None, **env):
     """The words of each compile and link. `path` has the folders that Python imports from."""
     (folder / "cuda/bin").mkdir(parents=True)
     for name in ("nvcc", "gcc", "g++"):
         (folder / "cuda/bin" / name).write_text(_RECORDER)
         (folder / "cuda/bin" / name).chmod(0o755)
     (folder / "setup.py").write_text(textwrap.dedent(SETUP))
+    for source in re.findall(r'"(\w+\.c\w+)"', SETUP):
+        (folder / source).touch()
+    if ninja:
+        (folder / "cuda/bin/ninja").symlink_to(ninja)
+        env |= {"NINJA": "1", "MAX_JOBS": "1"}
     env |= {"PYTHONPATH": ":".join(map(str, path)), "PATH": f"{folder}/cuda/bin:/usr/bin:/bin"}
     env |= {"CC": "gcc", "CXX": "g++", "CUDA_HOME": f"{folder}/cuda", "CUDA_RELEASE": cuda}
     command = [sys.executable, "setup.py", "build_ext"]

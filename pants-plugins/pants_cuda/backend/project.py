@@ -5,7 +5,7 @@ from __future__ import annotations
 import posixpath
 import re
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from pants.engine.target import Target
@@ -69,9 +69,13 @@ class ProjectBuild:
     def archs(self) -> Archs:
         return next((archs for _, archs in self.variant.toolchains), Archs())
 
+    def label(self, *more: str) -> str:
+        torch = self.variant.torch if self.pattern.torch_api else None
+        return replace(self.pattern, torch_label=torch.label if torch else None).label(*more)
+
     @property
     def where(self) -> str:
-        return f"{self.address} ({self.pattern.label(f'Python {self.python.name}')})"
+        return f"{self.address} ({self.label(f'Python {self.python.name}')})"
 
     @property
     def keeps_archs(self) -> bool:

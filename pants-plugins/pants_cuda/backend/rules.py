@@ -155,7 +155,7 @@ async def show_notice(notice: ProjectNotice) -> NoticeShown:
 
 def _notice(build: ProjectBuild, settled: Settled) -> ProjectNotice:
     wheel, calls = settled.wheel, {key: a.line.call for key, a in settled.answers.items()}
-    label = build.pattern.label()
+    label = build.label()
     return ProjectNotice(
         f"{build.address}{f' ({label})' if label else ''}:",
         (

@@ -19,6 +19,7 @@ import symtable
 import sys
 import types
 from collections.abc import Sequence
+from contextlib import nullcontext
 from importlib.machinery import ModuleSpec, SourceFileLoader
 from typing import Any, NoReturn
 
@@ -126,6 +127,7 @@ def _answers(name: str) -> dict[str, object]:
             "is_initialized": no,
             "is_nccl_available": with_cuda,
         },
+        "torch.monitor": {"_WaitCounter": lambda _: types.SimpleNamespace(guard=nullcontext)},
         "torch.mps": {"is_available": no},
         "torch.utils": {"cmake_prefix_path": f"{_FOLDER}/share/cmake"},
         "torch.xpu": {"_is_compiled": no, "is_available": no, "get_arch_list": list},
