@@ -53,7 +53,7 @@ def _is_other_release(need: TorchNeed) -> bool:
     facts: dict[str, Any] = {}
     with open(file, "rb") as source:
         exec(source.read(), facts)
-    return not need.fits(facts["__version__"], facts["cuda"])
+    return "__version__" in facts and not need.fits(facts["__version__"], facts.get("cuda"))
 
 
 def guard_files(folder: str, needs: Mapping[str, TorchNeed]) -> None:
