@@ -1,5 +1,6 @@
 """The logic behind `pants test`: needs, the choice of a wheel, and the sharing of GPUs."""
 
+import inspect
 import os
 import subprocess
 import sys
@@ -15,7 +16,7 @@ from pants_cuda.facts.pythons import parse_python
 from pants_cuda.plan.tags import Tags, serves
 from pants_cuda.testing import choosing, files_tool
 from pants_cuda.testing.files_tool import FolderFiles
-from pants_cuda.testing.runner import pool
+from pants_cuda.testing.runner import pool, sitecustomize
 from pants_cuda.testing.runner.coverage_paths import counterparts, credit_sources
 from pants_cuda.testing.runner.install import install
 from pants_cuda.testing.runner.layout import SITE
@@ -27,6 +28,7 @@ from pants_cuda.testing.runner.orders import (
     under_sanitizer,
 )
 from pants_cuda.testing.this_machine import obstacle
+from support.packages import python
 
 LINUX = "manylinux_2_28_x86_64"
 MARKERS = {"python_full_version": "3.12.0rc1", "python_version": "3.12", "sys_platform": "linux"}
@@ -207,6 +209,13 @@ def test_nvidias_libraries_are_where_rpaths_lead_with_the_resolves_first(tmp_pat
     install(str(tmp_path / "wheel"), [], [])
     found = {path.name: path.read_text() for path in (tmp_path / "wheel" / SITE / folder).iterdir()}
     assert found == {"a.so": "resolve", "b.so": "pip"}
+
+
+def test_a_wheels_pth_files_run_as_they_do_once_it_is_installed(tmp_path):
+    write(tmp_path, {f"{SITE}/early.py": "print('ran')", f"{SITE}/early.pth": "import early"})
+    (tmp_path / "sitecustomize.py").write_text(inspect.getsource(sitecustomize))
+    variables = {**install(str(tmp_path), [], []), "PYTHONPATH": str(tmp_path)}
+    assert python(tmp_path, "", env=variables) == "ran"
 
 
 def test_coverage_goes_only_to_sources_with_the_wheels_text(tmp_path):

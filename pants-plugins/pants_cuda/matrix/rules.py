@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import posixpath
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -60,10 +60,10 @@ def _label(target: Target, variant: Variant, plan: Plan) -> str | None:
 def _plan_platform(
     target: Target,
     graph: Graph,
-    toolchains: tuple[Toolchain, ...],
     platform: Platform,
     declared: Declared,
     torch: Torch | None,
+    toolchains: tuple[Toolchain, ...],
 ) -> list[WheelPlan]:
     with blaming(target.address, "archs"):
         builds = with_archs(toolchains, target[wheel_fields.ArchsField].value, platform)
@@ -111,22 +111,14 @@ def _plan_platform(
     return list(wheels.values())
 
 
-def _plan_release(
-    target: Target,
-    graph: Graph,
+def _with_suited_toolchains(
+    plan: Callable[[tuple[Toolchain, ...]], list[WheelPlan]],
     toolchains: tuple[Toolchain, ...],
-    platform: Platform,
-    declared: Declared,
-    torch: Torch | None,
+    suited: Toolchain | None,
 ) -> list[WheelPlan]:
     """The full API shares PyTorch's runtime, so each release takes just one toolchain."""
-    if torch and len(toolchains) > 1 and any(n.api_with_torch == FULL for n in graph.nodes):
-        with blaming(target.address):
-            suited = toolchain_for(torch, platform, toolchains)
-        wheels = _plan_platform(target, graph, (suited,), platform, declared, torch)
-        if api_of(wheels[0].plan) == FULL:
-            return wheels
-    return _plan_platform(target, graph, toolchains, platform, declared, torch)
+    wheels = plan((suited,)) if suited else []
+    return wheels if wheels and api_of(wheels[0].plan) == FULL else plan(toolchains)
 
 
 def _check_libraries_are_linked(target: Target, graph: Graph) -> None:
@@ -175,12 +167,17 @@ async def plan_wheels(request: WheelPlansRequest) -> WheelPlans:
     pyproject = _pyproject_of(target, projects)
     declared = await read_declared(pyproject)
     torches = await resolve_torches(TorchesRequest(target[TorchField]), **implicitly())
-    planned = [
-        _plan_release(target, graph, resolved.toolchains, PLATFORMS[tag], declared, torch)
-        for tag in target[wheel_fields.PlatformsField].value
-        for torch in torches.releases or (None,)
-    ]
-    wheels = across_releases(str(target.address), planned, resolved.toolchains)
+    toolchains, planned = resolved.toolchains, []
+    may_choose = len(toolchains) > 1 and any(node.api_with_torch == FULL for node in graph.nodes)
+    for platform in (PLATFORMS[tag] for tag in target[wheel_fields.PlatformsField].value):
+        for torch in torches.releases or (None,):
+            with blaming(target.address):
+                suited = (
+                    toolchain_for(torch, platform, toolchains) if torch and may_choose else None
+                )
+            plan = partial(_plan_platform, target, graph, platform, declared, torch)
+            planned.append(_with_suited_toolchains(plan, toolchains, suited))
+    wheels = across_releases(str(target.address), planned, toolchains)
     giver = _giver(projects, pyproject, declared)
     return WheelPlans(target, graph, wheels, pyproject, declared, projects, giver)
 

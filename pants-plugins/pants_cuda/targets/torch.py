@@ -37,7 +37,7 @@ class TorchLockField(LockField):
 class CudaTorch(Target):
     alias = "cuda_torch"
     core_fields = (*COMMON_TARGET_FIELDS, TorchVersionField, TorchLockField)
-    help = "A pinned PyTorch release to build against. It is never installed or imported."
+    help = "A pinned PyTorch release to build against. It is never installed."
 
 
 class TorchApiField(StringField):
@@ -57,6 +57,7 @@ class TorchField(SpecialCasedDependencies):
     help = softwrap(
         """
         The `cuda_torch` targets to build against. With `torch_api="full"`, each gets its own
-        wheels. With `"stable"`, the oldest is the oldest that the wheel supports.
+        wheels, built with the one of `toolchains` that suits its CUDA. With `"stable"`, the oldest
+        is the oldest that the wheel supports.
         """
     )

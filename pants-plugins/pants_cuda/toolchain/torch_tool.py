@@ -23,8 +23,8 @@ from pants_cuda.sandbox.tool import Tool
 from pants_cuda.toolchain.torch_package_files import keep_package_files
 
 _LIBRARY = re.compile(r"torch/lib/(lib(c10|torch_cpu|(c10|torch)_cuda|torch_python|gomp)\.so[.1]*)")
-# Some releases have their OpenMP runtime under a private name, or in another folder.
-_PRIVATE_OPENMP = re.compile(r"torch[/.]libs?/libgomp(-\w+)?\.so[.\d]*")
+# Some releases have their OpenMP runtime under a private name.
+_PRIVATE_OPENMP = re.compile(r"torch[/.]libs?/libgomp-\w+\.so[.\d]*")
 _NOTICE = re.compile(r"[^/]+-info/(?:licenses/)?((?:third_party/pybind11/)?(?:LICENSE|NOTICE))")
 _STABLE_HEADER = re.compile(
     r"torch/(headeronly|csrc/stable|csrc/inductor/aoti_torch/(c|generated))/.*"
