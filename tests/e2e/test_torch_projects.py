@@ -11,6 +11,7 @@ from support.projects import (
     WINDOWS,
     build_system,
     cmake_project,
+    module_source,
     own_build,
     shipped,
     wheel_with,
@@ -244,3 +245,13 @@ def test_a_wheel_with_no_pytorch_is_told_to_name_one(project, declared):
     project.write(own_build(f"blind{declared}", files))
     stderr = project.refused("package", f"blind{declared}:wheel").stderr
     assert "Name a cuda_torch in the wheel's field `torch`." in stderr
+
+
+@pytest.mark.parametrize("imports", [True, False])
+def test_a_project_with_none_of_its_headers_must_at_least_ask_pytorch(project, imports):
+    script = 'from setuptools import *\nsetup(name="m", ext_modules=[Extension("m", ["m.c"])])'
+    files = {"setup.py": "import torch\n" * imports + script, "m.c": module_source("m", "1")}
+    project.write(own_build(f"asks{imports}", files, wheel=TORCH))
+    run = project.package(f"asks{imports}:wheel", check=imports)
+    assert ("none of its sources is given PyTorch's headers" in run.stderr) != imports
+    assert not imports or "Requires-Dist: torch==2.11.*" in metadata(run.wheel)

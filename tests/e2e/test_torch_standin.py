@@ -74,7 +74,7 @@ def test_the_commands_equal_those_under_the_real_pytorch(package, real_calls, ni
     # With no list of SMs, `cpp_extension` asks for the GPUs.
     calls = recorded_calls(tmp_path, [tmp_path / "site"], "13.0", ninja)
     assert [[w.replace(str(package.parent), "SITE") for w in ws] for ws in calls] == real_calls
-    assert len(calls) == 8 and not unknown.exists()
+    assert len(calls) == 8 and not unknown.read_text()
 
 
 def test_answers_and_names_are_those_of_the_real_pytorch(package, tmp_path):
@@ -138,7 +138,7 @@ def test_every_locked_release_runs_over_it(tmp_path, beside):
         unknown = add_stand_in(folder / "site", folder / "torch")
         path = [folder / "site", beside]
         host, device, *_ = recorded_calls(folder, path, build.cuda, beside / "bin/ninja")
-        assert not unknown.exists()
+        assert not unknown.read_text()
         assert "-gencode=arch=compute_90,code=sm_90" in device and f"-std={lock.standard}" in host
         abi = json.loads((folder / "torch/pybind11.json").read_text())
         assert len(abi) == (3 if lock.version.startswith(("2.7.", "2.8.")) else 0)

@@ -155,3 +155,4 @@ class PassResult:
     failure: str | None = None
     not_found: tuple[str, ...] = ()
     switches: tuple[str, ...] = ()  # The variables that its setup.py reads about CUDA.
+    imported_torch: bool = False

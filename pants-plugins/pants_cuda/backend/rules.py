@@ -171,6 +171,19 @@ def _notice(build: ProjectBuild, settled: Settled) -> ProjectNotice:
     )
 
 
+def _check_uses_torch(build: ProjectBuild, settled: Settled) -> None:
+    """A `setup.py` that imports PyTorch has seen it, and may want no more than its version."""
+    excused = not build.only_user_of_torch or settled.last.result.imported_torch
+    if not build.pattern.torch_api or (excused and not build.is_cmake):
+        return
+    if not any(answer.line.searches(TORCH_MOUNT) for answer in settled.answers.values()):
+        raise CudaError(
+            f"{build.where}: it is built for PyTorch, but none of its sources is given PyTorch's"
+            " headers. Turn that part of the project on, or remove the wheel's field `torch` and"
+            " any `torch_api`. CMake gets them from find_package(Torch) and ${TORCH_LIBRARIES}."
+        )
+
+
 def _below(files: Mapping[str, FileEntry], folder: str) -> dict[str, FileEntry]:
     return {
         rest: moved(f, rest) for path, f in files.items() if (rest := paths.below(path, folder))
@@ -181,14 +194,7 @@ def _below(files: Mapping[str, FileEntry], folder: str) -> dict[str, FileEntry]:
 async def build_project(build: ProjectBuild) -> BuiltByProject:
     settled = await settle(build, **implicitly())
     wheel, outputs = settled.wheel, settled.last.reply.run.files
-    searched = (folder for answer in settled.answers.values() for folder in answer.line.folders)
-    claims_torch = build.pattern.torch_api and (build.only_user_of_torch or build.is_cmake)
-    if claims_torch and not any(paths.inside(folder, TORCH_MOUNT) for folder in searched):
-        raise CudaError(
-            f"{build.where}: it is built for PyTorch, but none of its sources is given PyTorch's"
-            " headers. Turn that part of the project on, or remove the wheel's field `torch` and"
-            " any `torch_api`. CMake gets them from find_package(Torch) and ${TORCH_LIBRARIES}."
-        )
+    _check_uses_torch(build, settled)
     await show_notice(_notice(build, settled), **implicitly())
     with blaming(build.where):
         binaries = [_binary(build, settled, shipped) for shipped in wheel.binaries]

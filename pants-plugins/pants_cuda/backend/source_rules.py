@@ -130,13 +130,10 @@ def with_requirements(build: ProjectBuild, wanted: list[str]) -> tuple[str, ...]
     replaced = set(map(project_name, own))
     lines = {*own, *(line for line in wanted if project_name(line) not in replaced)}
     named = set(map(project_name, lines))
-    if not build.pattern.torch_api:
-        if "torch" in named:
-            raise CudaError(
-                f"{build.address}: its build requires PyTorch. {build.how_to_see_torch}"
-            )
-        return tuple(sorted(lines))
-    lines.update(name for name in (*BESIDE_TORCH, "setuptools") if name not in named)
+    if build.pattern.torch_api:
+        lines.update(name for name in (*BESIDE_TORCH, "setuptools") if name not in named)
+    elif "torch" in named and not build.is_cmake:
+        raise CudaError(f"{build.address}: its build requires PyTorch. {build.how_to_see_torch}")
     return tuple(sorted(line for line in lines if project_name(line) != "torch"))
 
 

@@ -192,6 +192,8 @@ class StandIn:
         own = vars(module)
         own["__getattr__"] = functools.partial(_other_attribute, module)
         if module.__name__ == "torch":
+            # The list exists from the first import on, which shows that the build has asked.
+            open(SETTINGS["unknown"], "a").close()
             module.version.cuda = SETTINGS["cuda"] or module.version.cuda
             own["__version__"] = module.torch_version.__version__
         own.update(_answers(module.__name__))

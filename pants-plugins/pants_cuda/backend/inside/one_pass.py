@@ -180,4 +180,5 @@ class OnePass:
             failure=None if wheel else output.failure_in(printed),
             not_found=output.not_found_in(printed),
             switches=switches.switches_in(self._script, switches.ABOUT_CUDA),
+            imported_torch=pytorch.was_imported(self._machine),
         )

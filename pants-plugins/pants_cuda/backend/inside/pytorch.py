@@ -27,6 +27,10 @@ def add_torch(machine: BuildMachine, torch: TorchSeen) -> None:
     machine.write(f"{site}/torch-{torch.version}.dist-info/METADATA", metadata)
 
 
+def was_imported(machine: BuildMachine) -> bool:
+    return machine.real(_UNKNOWN).exists()
+
+
 def unknown_names(machine: BuildMachine) -> Iterator[str]:
-    if (file := machine.real(_UNKNOWN)).exists():
-        yield from dict.fromkeys(file.read_text().splitlines())
+    if was_imported(machine):
+        yield from dict.fromkeys(machine.real(_UNKNOWN).read_text().splitlines())
