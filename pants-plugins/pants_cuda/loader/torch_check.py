@@ -29,7 +29,7 @@ class TorchNeed(NamedTuple):
 def import_torch(name: str, need: TorchNeed) -> None:
     try:
         # As a statement, which tools such as PyInstaller can see.
-        import torch
+        import torch  # pants: no-infer-dep
     except ModuleNotFoundError as error:
         if error.name != "torch":
             raise
