@@ -33,8 +33,6 @@ pythonpath = ["{HERE.parent / "pants-plugins"}"]
 backend_packages = ["pants.backend.python", "pants_cuda"]
 # An sdist holds only what its build needs, even where its .gitignore matches that.
 pants_ignore_use_gitignore = false
-# By default, Pants also passes over each folder whose name starts with a dot.
-pants_ignore = ["/.p*/", "/dist/", "__pycache__"]
 
 [anonymous-telemetry]
 enabled = false

@@ -7,7 +7,7 @@ from typing import Any
 from pants.backend.python import register as python
 
 import pants_cuda.engine.libraries  # noqa: F401
-from pants_cuda.backend import bench_rules, pass_rules
+from pants_cuda.backend import bench_rules, dot_folder_rules, pass_rules
 from pants_cuda.backend import rules as backend_rules
 from pants_cuda.backend import source_rules as project_source_rules
 from pants_cuda.compile import input_rules, mount_rules, source_rules
@@ -94,6 +94,7 @@ _RULE_MODULES = (
     supply_rules,
     link_rules,
     project_source_rules,
+    dot_folder_rules,
     bench_rules,
     pass_rules,
     backend_rules,

@@ -6,6 +6,7 @@ import pytest
 
 from support.git import commit, git
 from support.packages import call, members, one_library, sidecar_package
+from support.projects import SETUPTOOLS, cmake_project, module_source, own_build, shipped
 
 PLAIN = {"toolchains": []}
 
@@ -68,6 +69,46 @@ def test_a_file_that_git_tracks_and_pants_ignores_is_named(project):
     wheel = project.run("--no-pantsd", "package", "src/hidden:wheel").wheel
     assert "hidden/table.bin" in members(wheel)
     (project.root / ".gitignore").unlink()
+
+
+DOTTED_SETUP = """
+    from setuptools import Extension, setup
+    setup(name="dotted", version=open(".ci/version").read(), packages=["pk"],
+          package_data={"pk": [".data/*", "only/.deep/*"]},
+          ext_modules=[Extension("pk.m", ["m.c"])])
+"""
+
+
+def test_a_project_gets_its_files_in_folders_that_start_with_a_dot(project):
+    data = {"pk/__init__.py", "pk/.data/a", "pk/only/.deep/b"}
+    files = {
+        **dict.fromkeys((*data, "pk/.data/unlisted", "pk/.data/ignored"), ""),
+        "pk/.data/.gitignore": "ignored\n",
+        ".ci/version": "3.4",
+        "setup.py": DOTTED_SETUP,
+        "m.c": module_source("m", 1),
+    }
+    fields = f'build_requirements=["{SETUPTOOLS}"], sources=["**/*", "!**/unlisted"]'
+    project.write(own_build("dotted", files, fields=fields))
+    git(project.root, "add", "dotted/.ci")
+    wheel = project.package("dotted:wheel").wheel
+    assert wheel.name.startswith("dotted-3.4-")
+    assert shipped(wheel) == {*data, "pk/m.cpython-312-x86_64-linux-gnu.so"}
+    assert project.package("dotted:wheel").ran("Run the build") == []
+
+    project.write({"dotted/pk/.data/a": "edited", "dotted/pk/.data/new": "new"})
+    run = project.package("dotted:wheel")
+    assert [members(run.wheel)[f"pk/.data/{name}"] for name in ("a", "new")] == [b"edited", b"new"]
+    assert run.compilers == []
+
+
+def test_so_do_the_packages_of_a_cmake_project(project):
+    cmake = "project(k C)\nadd_library(k SHARED k.c)\ninstall(TARGETS k DESTINATION dots)"
+    files = {"k.c": "int f;", "dots/__init__.py": "", "dots/.data/a": ""}
+    fields = 'sources=["CMakeLists.txt", "k.c"]'
+    table = '[tool.scikit-build]\nwheel.packages = ["dots"]'
+    project.write(cmake_project("dots", cmake, files, fields=fields, pyproject=table))
+    assert "dots/.data/a" in shipped(project.package("dots:wheel").wheel)
 
 
 def swap(project, folder, files):

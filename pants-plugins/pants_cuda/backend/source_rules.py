@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import posixpath
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -18,6 +19,7 @@ from pants.engine.target import (
 )
 
 from pants_cuda.backend import cmake_pyproject
+from pants_cuda.backend.dot_folder_rules import DotFilesRequest, read_dot_folders
 from pants_cuda.backend.job import BackendCall, CMakeRules
 from pants_cuda.backend.project import ProjectBuild
 from pants_cuda.backend.torch_package import BESIDE_TORCH, SETUPTOOLS
@@ -53,6 +55,13 @@ def project_name(requirement: str) -> str:
     return str(canonicalize_name(re.split(r"[^\w.-]", requirement.strip())[0]))
 
 
+async def _dot_files(
+    folder: str, includes: Iterable[str], excludes: Iterable[str] = ()
+) -> dict[str, FileEntry]:
+    request = DotFilesRequest(folder, tuple(includes), tuple(excludes))
+    return {file.path: file for file in (await read_dot_folders(request, **implicitly())).files}
+
+
 @dataclass(frozen=True)
 class ListedFilesRequest:
     target: Target
@@ -76,16 +85,19 @@ async def listed_files(request: ListedFilesRequest) -> ListedFiles:
         ):
             hydrated = await hydrate_sources(wanted, **implicitly())
             files.update(await files_in(hydrated.snapshot.digest))
+    globs = target[SourcesField].filespec
+    files.update(
+        await _dot_files(target.address.spec_path, globs["includes"], globs.get("excludes", ()))
+    )
     return ListedFiles(await create_digest(CreateDigest(files.values())))
 
 
 async def _files_at(folder: str, *names: str) -> dict[str, FileEntry]:
     globs = [escape_glob(posixpath.normpath(posixpath.join(folder, name))) for name in names]
-    files = await files_in(
-        await path_globs_to_digest(PathGlobs([*globs, *(f"{g}/**" for g in globs)]))
-    )
+    globs += [f"{glob}/**/*" for glob in globs]
+    files = await files_in(await path_globs_to_digest(PathGlobs(globs)))
     await ensure_fresh(files, globbed=True)
-    return files
+    return {**files, **await _dot_files(folder, globs)}
 
 
 async def _for_cmake(

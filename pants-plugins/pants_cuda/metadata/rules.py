@@ -162,6 +162,10 @@ class TrackedFiles:
     paths: tuple[str, ...]
 
 
+def variables_for_git(session: SessionValues) -> dict[str, str]:
+    return {k: v for k, v in session[CompleteEnvironmentVars].items() if k in ("PATH", "HOME")}
+
+
 @rule
 async def tracked_files(
     request: TrackedRequest, root: BuildRoot, session: SessionValues
@@ -169,8 +173,7 @@ async def tracked_files(
     folder = Path(root.path, request.folder)
     if not any((above / ".git").exists() for above in (folder, *folder.parents)):
         return TrackedFiles(())
-    env = {k: v for k, v in session[CompleteEnvironmentVars].items() if k in ("PATH", "HOME")}
-    job = TrackedJob(str(folder), request.only_ignored)
+    job, env = TrackedJob(str(folder), request.only_ignored), variables_for_git(session)
     return TrackedFiles(
         tuple((await run_here(LIST_TRACKED, job, "Ask git what it tracks", env=env)).answer)
     )

@@ -16,14 +16,18 @@ class TrackedJob:
     only_ignored: bool  # Only those that a `.gitignore` matches.
 
 
-def list_tracked(job: TrackedJob) -> list[str]:
+def git_files(root: str, *flags: str) -> list[str]:
     """Those that are on the disk, by their paths from the folder."""
-    root, ignored = job.folder, ("--ignored", "--exclude-standard") * job.only_ignored
-    argv = ("git", "ls-files", "-z", "--cached", *ignored)
+    argv = ("git", "ls-files", "-z", *flags)
     with suppress(FileNotFoundError):
         listed = os.fsdecode(subprocess.run(argv, cwd=root, capture_output=True).stdout)
         return [path for path in listed.split("\0") if os.path.isfile(os.path.join(root, path))]
     return []
+
+
+def list_tracked(job: TrackedJob) -> list[str]:
+    ignored = ("--ignored", "--exclude-standard") * job.only_ignored
+    return git_files(job.folder, "--cached", *ignored)
 
 
 LIST_TRACKED = Tool(list_tracked)
