@@ -85,10 +85,10 @@ async def listed_files(request: ListedFilesRequest) -> ListedFiles:
         ):
             hydrated = await hydrate_sources(wanted, **implicitly())
             files.update(await files_in(hydrated.snapshot.digest))
-    globs = target[SourcesField].filespec
-    files.update(
-        await _dot_files(target.address.spec_path, globs["includes"], globs.get("excludes", ()))
-    )
+    folder, globs = target.address.spec_path, target[fields.ProjectSourcesField].value or ()
+    includes = (posixpath.join(folder, glob) for glob in globs if not glob.startswith("!"))
+    excludes = (posixpath.join(folder, glob[1:]) for glob in globs if glob.startswith("!"))
+    files.update(await _dot_files(folder, includes, excludes))
     return ListedFiles(await create_digest(CreateDigest(files.values())))
 
 
