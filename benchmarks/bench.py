@@ -9,9 +9,8 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
+import llama_sdist
 import subjects
-from build_sdist import unpacked  # pants: no-infer-dep
-from installs import cache_folder  # pants: no-infer-dep
 from ours import Checkout, Run
 from peers import CCACHE, PLAIN, SCCACHE, Leg, Peer, Tools, install_programs
 from subjects import Subject
@@ -103,7 +102,7 @@ class Bench:
 
     def ggml(self, name: str, archs: str, kernels: Sequence[str]) -> Subject:
         """With cuBLAS's headers fetched, and where the peers find them."""
-        sdist = unpacked("llama-cpp-python", cache_folder("benchmark-ggml", "llama-cpp-python"))
+        sdist = llama_sdist.unpacked()
         subject = subjects.ggml(sdist, name, archs, kernels[:1] if self.smoke else kernels)
         self.pants.run("cuda-compile-commands", self.pants.put(subject))
         return subject

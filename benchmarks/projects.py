@@ -11,9 +11,8 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 
-import build_sdist  # pants: no-infer-dep
+import llama_sdist
 from bench import Bench
-from installs import cache_folder  # pants: no-infer-dep
 from measure import timed
 from ours import Checkout, Run
 from pants_cuda.backend.cmake_pyproject import BACKEND, REQUIREMENT
@@ -98,13 +97,12 @@ def project(bench: Bench) -> Iterator[Row]:
 
 def llama(bench: Bench) -> Iterator[Row]:
     """The first build takes over an hour, so it is kept in the user's own Pants cache."""
-    name = "llama-cpp-python"
-    sdist = build_sdist.unpacked(name, cache_folder("benchmark-ggml", name))
+    sdist = llama_sdist.unpacked()
     root = bench.scratch / "llama"
     timed(["cp", "-r", sdist, root], bench.scratch, os.environ)
     pants = Checkout(root, None, bench.cores, ["--no-pants-ignore-use-gitignore"])
     bench.cleanup.callback(pants.stop)
-    pants.write("", {"BUILD": build_sdist.SDISTS[name].read_text()})
+    pants.write("", {"BUILD": llama_sdist.BUILD})
     pants.run("package", "//:wheel")
     for what, path, line, compiles in _EDITS:
         pants.write("", {path: (root / path).read_text() + line.format(uuid.uuid4().hex)})

@@ -11,14 +11,16 @@ import subprocess
 import sys
 from pathlib import Path
 
-from bootstrap import PINS, install_rattler, run
 from installs import cache_folder, install_once
+from plugin import bootstrap
 
 
 def import_path_of_rattler() -> Path:
-    pins = (PINS / "installer.txt").read_text()
+    pins = (bootstrap.PINS / "installer.txt").read_text()
     home = install_once(
-        cache_folder("rattler", pins), pins, lambda folder: install_rattler(folder / "lib")
+        cache_folder("rattler", pins),
+        pins,
+        lambda folder: bootstrap.install_rattler(folder / "lib"),
     )
     return home / "lib"
 
@@ -57,7 +59,7 @@ def install(prefix: Path, specs: list[str], platform: str | None = None) -> None
     command = [sys.executable, __file__, "--in-process", str(prefix), *specs]
     command += ["--platform", platform] if platform else []
     try:
-        run(*command, PYTHONPATH=str(import_path_of_rattler()))
+        bootstrap.run(*command, PYTHONPATH=str(import_path_of_rattler()))
     except subprocess.CalledProcessError:
         sys.exit(f"Could not install {', '.join(specs)} from conda-forge.")
 

@@ -158,9 +158,14 @@ QEMU = """
     qemu-execve-aarch64-10.2.2-h8ac8581_0 libcapstone-5.0.7-hb03c661_0 libglib-2.90.0-h569388d_0
     libiconv-1.18-h0cb94f2_3 libzlib-1.3.2-h25fd6f3_3 pcre2-10.47-h8b3dc9c_1
 """
+GIT = """
+    git-2.56.0-pl5440h3795e67_0 patch-2.8-h280c20c_1003 openssl-3.6.5-h781a0a9_0
+    libiconv-1.18-h0cb94f2_3 libzlib-1.3.2-h25fd6f3_3 pcre2-10.47-h8b3dc9c_1
+"""
 TOOL_PROGRAMS = {
     "python": TOOL_PYTHON,
     "utilities": [f"linux-64/{pin}" for pin in UTILITIES.split()],
+    "git": [f"linux-64/{pin}" for pin in GIT.split()],
     "qemu": [f"linux-64/{pin}" for pin in QEMU.split()],
 }
 # A project with no version has that of 3rdparty/requirements.txt, so tests run what users run.

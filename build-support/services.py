@@ -14,9 +14,10 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import conda_env
-from bootstrap import PINS, pip
 from installs import cache_folder, install_once
+from plugin import bootstrap
 
+PINS = Path(__file__).resolve().parent / "pins"
 HOST = "127.0.0.1"
 CACHE_PORT = 50551
 START_SECONDS = 120
@@ -32,7 +33,7 @@ def pinned_environment(name: str) -> Path:
         print(f"Installing {name}", file=sys.stderr, flush=True)
         # Without --ignore-installed, pip would count on packages in the user's own site folder.
         flags = ("--no-deps", "--no-compile", "--ignore-installed", "--root-user-action=ignore")
-        pip(folder / "bin/python", "install", f"{name}.txt", *flags)
+        bootstrap.pip(folder / "bin/python", "install", PINS / f"{name}.txt", *flags)
 
     pins = (PINS / f"{name}.txt").read_text()
     try:

@@ -13,8 +13,8 @@ import subprocess
 import sys
 from pathlib import Path
 
-import debian
 from installs import cache_folder, install_once
+from plugin import debian
 
 # Those after the first are named because we need their files even where they are installed.
 PACKAGES = {

@@ -10,6 +10,7 @@ import pants_cuda.engine.libraries  # noqa: F401
 from pants_cuda.backend import bench_rules, dot_folder_rules, pass_rules
 from pants_cuda.backend import rules as backend_rules
 from pants_cuda.backend import source_rules as project_source_rules
+from pants_cuda.backend.pinned import rules as pinned_rules
 from pants_cuda.compile import input_rules, mount_rules, source_rules
 from pants_cuda.compile import rules as compile_rules
 from pants_cuda.compile.nvcc import cicc_rules
@@ -31,6 +32,7 @@ from pants_cuda.goals import (
     index_goal,
     inspect_goal,
     lock_goal,
+    plan_goal,
     publish_rules,
     shard_goal,
     share_ptx_goal,
@@ -50,6 +52,7 @@ from pants_cuda.targets import test_fields as testing_fields
 from pants_cuda.targets.locked import CudaLockedLibrary
 from pants_cuda.targets.programs import CudaBinary, CudaTest
 from pants_cuda.targets.project import CudaCMakeProject, CudaProject
+from pants_cuda.targets.source import CudaSource
 from pants_cuda.targets.toolchain import CudaToolchain
 from pants_cuda.targets.torch import CudaTorch
 from pants_cuda.testing import program_rules as testing_rules
@@ -76,6 +79,7 @@ _RULE_MODULES = (
     toolchain_rules,
     torch_rules,
     lock_goal,
+    plan_goal,
     compile_commands_goal,
     develop_goal,
     index_goal,
@@ -95,6 +99,7 @@ _RULE_MODULES = (
     link_rules,
     project_source_rules,
     dot_folder_rules,
+    pinned_rules,
     bench_rules,
     pass_rules,
     backend_rules,
@@ -124,6 +129,7 @@ def target_types() -> list[Any]:
         targets.CudaDeviceCode,
         targets.CudaPrebuiltLibrary,
         CudaLockedLibrary,
+        CudaSource,
         CudaProject,
         CudaCMakeProject,
         targets.CudaWheel,

@@ -20,7 +20,7 @@ FLOORS = (
     "matrix",
     "wheel programs",
     "goals testing",
-    "register",
+    "register cli",
 )
 FLOOR = {room: number for number, rooms in enumerate(FLOORS) for room in rooms.split()}
 MODULES = {

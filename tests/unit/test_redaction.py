@@ -37,7 +37,7 @@ def test_the_complaints_of_pip_name_only_the_server(tmp_path, answer):
 
 def test_the_launcher_hides_what_its_installers_print(capfd, monkeypatch):
     monkeypatch.setenv("PIP_INDEX_URL", "https://example.org/s3cret-token/simple")
-    run = runpy.run_path(str(REPOSITORY / "build-support/bootstrap.py"))["run"]
+    run = runpy.run_path(str(REPOSITORY / "pants-plugins/pants_cuda/cli/bootstrap.py"))["run"]
     with pytest.raises(subprocess.CalledProcessError):
         run("sh", "-c", 'echo "no $PIP_INDEX_URL for s3cret-token" >&2; exit 1')
     assert capfd.readouterr().err == "no https://example.org/*** for ***\n"

@@ -38,6 +38,7 @@ from pants_cuda.toolchain.part_rules import fetch_part
 _MACROS = (
     f'-DSOCKET="{paths.SOCKET}"',
     f"-DCANNOT_TRACE={paths.CANNOT_TRACE}",
+    f"-DPROXY_PORT={paths.PROXY_PORT}",
     "-DTRANSLATED=0x7e57ab1eL",
 )
 _HELPERS = {"confine": (), "shim": (), "looks": ("-shared", "-fPIC", "-U_FORTIFY_SOURCE")}
@@ -66,7 +67,7 @@ def python_headers(python: Python, platform: Platform) -> PartOf:
 
 def _parts(build: ProjectBuild) -> dict[str, PartOf]:
     platform, toolchain, host = build.variant.platform, build.pattern.toolchain, build.pattern.host
-    programs = ("cmake", "ninja", "patchelf", "utilities")
+    programs = ("cmake", "git", "ninja", "patchelf", "utilities")
     parts = {
         GCC: host.part(platform),
         paths.CPYTHON: python_headers(build.python, platform),

@@ -25,6 +25,8 @@ def check_device_code(
     failures = [text for text in results if isinstance(text, str)]
     if len(failures) == len(results) and build.only_user_of_cuda and not build.is_cmake:
         cause = f" Its setup.py reads {', '.join(result.switches)}." * bool(result.switches)
+        if result.names_torch and not build.pattern.torch_api:
+            cause += f" It may need PyTorch. {build.how_to_see_torch}"
         raise CudaError(
             f"{build.where}: its build compiled no CUDA source, so the wheel would be for the CPU"
             f" alone. Turn CUDA on with the field `env` or `config_settings`.{cause} For a wheel"

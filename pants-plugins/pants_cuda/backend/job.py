@@ -86,12 +86,25 @@ class Learnt:
 
 
 @dataclass(frozen=True)
+class Download:
+    """A pinned file, or with a `head` the objects of a git repository."""
+
+    addresses: tuple[str, ...]  # As `address_key` gives them.
+    mount: str
+    binaries: tuple[str, ...]  # The hashes of its programs and libraries.
+    head: str
+    commit: str  # The one that `head` stands for.
+    ref: str
+
+
+@dataclass(frozen=True)
 class PassJob:
     bench: Workbench
     call: BackendCall
     tidying: Tidying
     cmake: CMakeRules | None
     learnt: Learnt
+    downloads: tuple[Download, ...]
 
 
 @dataclass(frozen=True)
@@ -130,6 +143,7 @@ class ShippedBinary:
     python_api: str | None
     module: bool
     sms: tuple[str, ...]
+    needs_archive_for: tuple[str, ...]  # The functions that it imports, of `ONLY_IN_ARCHIVES`.
 
 
 @dataclass(frozen=True)
@@ -156,3 +170,4 @@ class PassResult:
     not_found: tuple[str, ...] = ()
     switches: tuple[str, ...] = ()  # The variables that its setup.py reads about CUDA.
     imported_torch: bool = False
+    names_torch: bool = False  # Whether its setup.py has a line that imports PyTorch.

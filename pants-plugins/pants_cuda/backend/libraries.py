@@ -10,14 +10,14 @@ from pants_cuda.backend import paths
 from pants_cuda.backend.job import OPENMP, TORCH
 from pants_cuda.backend.project import ProjectBuild
 from pants_cuda.errors import CudaError
-from pants_cuda.facts.cuda_libs import CUDART, LIBS, OF_THE_DRIVER
+from pants_cuda.facts.cuda_libs import CUDART, LIBS, OF_THE_DRIVER, STATIC_LIBS
 from pants_cuda.model.binary import Extension
 from pants_cuda.model.dependency import Dependency
 from pants_cuda.model.torch import FULL
 from pants_cuda.plan import dependencies, torch_dependency
 from pants_cuda.plan.locked_dependency import locked_dependency
 
-OF_CUDA = (CUDART.name, *OF_THE_DRIVER, *LIBS)
+OF_CUDA = (CUDART.name, *OF_THE_DRIVER, *LIBS, *STATIC_LIBS)
 
 
 def _torch(build: ProjectBuild, openmp: Dependency) -> Dependency:
@@ -30,6 +30,31 @@ def _torch(build: ProjectBuild, openmp: Dependency) -> Dependency:
     return torch_dependency.among_dependencies(user, api, torch)[-1]
 
 
+def shared_for_static(build: ProjectBuild, names: Collection[str]) -> list[str]:
+    """The libraries that are named as archives and linked as shared ones, for want of those."""
+    toolchain, platform = build.pattern.toolchain, build.variant.platform
+    return [
+        STATIC_LIBS[name]
+        for name in names
+        if name in STATIC_LIBS
+        and not (toolchain and dependencies.static_library(name, toolchain, platform))
+    ]
+
+
+def _of_cuda(
+    build: ProjectBuild, names: Collection[str], folder: str
+) -> Iterator[tuple[list[str], Dependency]]:
+    toolchain, shared = build.pattern.toolchain, shared_for_static(build, names)
+    if toolchain is None:
+        raise CudaError("it links CUDA, but the wheel's field `toolchains` is empty. Set it.")
+    wanted = (*names, *shared, *build.planned.cuda_libs)
+    for found in dependencies.cuda(wanted, toolchain, build.variant, folder):
+        yield [found.name, *[f"{found.name}_static"] * (found.name in shared)], found
+    for name in (name for name in names if name in STATIC_LIBS):
+        if archives := dependencies.static_library(name, toolchain, build.variant.platform):
+            yield [name], archives
+
+
 def named_dependencies(
     build: ProjectBuild, names: Collection[str], every: Collection[str], folder: str
 ) -> Iterator[tuple[list[str], Dependency]]:
@@ -39,11 +64,7 @@ def named_dependencies(
     """
     pattern, platform = build.pattern, build.variant.platform
     if cuda := [name for name in names if name in OF_CUDA]:
-        if pattern.toolchain is None:
-            raise CudaError("it links CUDA, but the wheel's field `toolchains` is empty. Set it.")
-        wanted = (*cuda, *build.planned.cuda_libs)
-        for dependency in dependencies.cuda(wanted, pattern.toolchain, build.variant, folder):
-            yield [dependency.name], dependency
+        yield from _of_cuda(build, cuda, folder)
     openmp = dependencies.openmp(pattern.host, platform, folder)
     # `at::parallel_for` is inline, and sizes its buffers by PyTorch's own OpenMP runtime.
     shares_openmp = pattern.torch_api == FULL

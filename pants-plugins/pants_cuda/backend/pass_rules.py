@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from pants.engine.fs import AddPrefix, FileEntry
+from pants.util.frozendict import FrozenDict
 from pants.util.logging import LogLevel
 
 from pants_cuda.backend import paths
@@ -31,6 +32,7 @@ from pants_cuda.backend.job import (
 )
 from pants_cuda.backend.knowledge import Knowledge, Pass, Settled, learn
 from pants_cuda.backend.libraries import named_dependencies
+from pants_cuda.backend.pinned.rules import DownloadsRequest, project_downloads
 from pants_cuda.backend.project import ProjectBuild
 from pants_cuda.backend.source_rules import project_sources, with_requirements
 from pants_cuda.engine.compat import add_prefix, collect_rules, implicitly, rule
@@ -81,6 +83,7 @@ async def _one_pass(build: ProjectBuild, known: Knowledge, number: int) -> Pass:
         build, with_requirements(build, asked), DEVICE_OPTIMISER in known.libraries
     )
     mounted = await mount_bench(wanted, **implicitly())
+    downloads = await project_downloads(DownloadsRequest(build.target), **implicitly())
     # CMake's trials of nvcc link the runtime.
     libraries, files = await _supply(
         build, {*known.libraries, *[CUDART.name] * bool(build.pattern.toolchain)}
@@ -89,7 +92,7 @@ async def _one_pass(build: ProjectBuild, known: Knowledge, number: int) -> Pass:
         sorted((key, text) for key, text in known.results.items() if isinstance(text, str))
     )
     job = PassJob(
-        mounted.bench,
+        replace(mounted.bench, mounts=(*mounted.bench.mounts, *downloads.mounts)),
         replace(sources.call, requirements=tuple(asked)),
         Tidying(
             build.setting(fields.InstallField),
@@ -98,6 +101,7 @@ async def _one_pass(build: ProjectBuild, known: Knowledge, number: int) -> Pass:
         ),
         sources.cmake,
         Learnt(failures, libraries, known.rpaths, known.debug, known.gencodes),
+        downloads.served,
     )
     sandbox = Sandbox(
         (
@@ -105,7 +109,7 @@ async def _one_pass(build: ProjectBuild, known: Knowledge, number: int) -> Pass:
             *known.detected,
             *(file for file in known.results.values() if not isinstance(file, str)),
         ),
-        mounted.mounts,
+        FrozenDict({**mounted.mounts, **downloads.mounts}),
         tuple(f"{p}/" for p in (paths.CHANGED, paths.DETECTED, paths.WHEEL, paths.DIST_INFO)),
         await add_prefix(AddPrefix(sources.digest, f"{paths.ROOT}{paths.REPOSITORY}")),
     )
@@ -185,6 +189,7 @@ async def settle(build: ProjectBuild, cuda: CudaSubsystem) -> Settled:
 @dataclass(frozen=True)
 class PlannedCompiles:
     binaries: tuple[Binary, ...]
+    failure: str | None  # Why the build stopped before its wheel, and may have more compiles.
 
 
 @rule
@@ -203,7 +208,8 @@ async def plan_compiles(build: ProjectBuild) -> PlannedCompiles:
         raise _failed(build, result, {})
     groups = await groups_of(build, done.reply, result.calls, *given)
     check_device_code(build, result, groups, known.results)
-    return PlannedCompiles(tuple(group.binary for group in groups))
+    failure = None if result.wheel else str(_failed(build, result, {}))
+    return PlannedCompiles(tuple(group.binary for group in groups), failure)
 
 
 def rules() -> Any:

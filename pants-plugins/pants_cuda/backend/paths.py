@@ -18,6 +18,8 @@ INTERPRETER = f"{MOUNTS}/interpreter"
 NATIVE_GCC = f"{MOUNTS}/native-gcc"
 NATIVE_RUNTIME = f"{MOUNTS}/native-runtime"
 PROGRAMS = f"{MOUNTS}/programs"
+GIT = f"{PROGRAMS}/git"  # With patch and openssl.
+DOWNLOADS = f"{MOUNTS}/downloads"
 QEMU = f"{MOUNTS}/qemu"
 TOOLKIT_PARTS = f"{MOUNTS}/toolkit"
 # A compile gets single files of what lies here, as it does of the repository. So a source that
@@ -34,6 +36,8 @@ OURS = f"{BUILD_TOP}/{WORK}"
 HOME = f"{BUILD_TOP}/{BUILD}/home"
 LIBRARIES = f"{OURS}/libraries"  # What links get in place of the libraries that they name.
 TOOLKIT = "/usr/local/cuda"
+CERTIFICATES = "/etc/ssl/certs/ca-certificates.crt"
+PROXY_PORT = 3128  # `confine.c` leads it to the real one, which differs from pass to pass.
 
 # Each file that only stands for another holds this, and then 32 characters that say for which.
 PLACEHOLDER = b"pants-cuda placeholder "

@@ -46,7 +46,7 @@ class ProjectBuild:
 
     @property
     def folder(self) -> str:
-        return str(self.target.address.spec_path)
+        return str(self.target.folder)
 
     @property
     def is_cmake(self) -> bool:

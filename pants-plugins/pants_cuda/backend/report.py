@@ -43,6 +43,14 @@ def replaced_sms(answers: Iterable[Answered]) -> Iterator[str]:
         )
 
 
+def linked_as_shared(libraries: Iterable[str]) -> Iterator[str]:
+    if names := ", ".join(libraries):
+        yield (
+            f"The project links {names} statically. The toolchain has no such archive, so the"
+            " shared library is linked, and required from NVIDIA's wheel. `bundle_libs` ships it."
+        )
+
+
 def survived(failed: Iterable[CompileCall]) -> Iterator[str]:
     """A failed compile may be a probe, or a part that the wheel now lacks."""
     if sources := sorted({from_sandbox_root(posixpath.join(c.folder, c.source)) for c in failed}):

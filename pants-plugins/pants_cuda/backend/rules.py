@@ -14,14 +14,14 @@ from pants.util.frozendict import FrozenDict
 from pants_cuda.backend import paths, report
 from pants_cuda.backend.job import LIMITED_API, ShippedBinary, TidyWheel
 from pants_cuda.backend.knowledge import Settled
-from pants_cuda.backend.libraries import OF_CUDA, named_dependencies
+from pants_cuda.backend.libraries import OF_CUDA, named_dependencies, shared_for_static
 from pants_cuda.backend.pass_rules import settle
 from pants_cuda.backend.project import ProjectBuild
 from pants_cuda.engine.compat import collect_rules, concurrently, create_digest, implicitly, rule
 from pants_cuda.engine.files import moved
 from pants_cuda.engine.fresh_rules import LastCheckRequest, check_last
 from pants_cuda.errors import CudaError, blaming
-from pants_cuda.facts.cuda_libs import CUDART
+from pants_cuda.facts.cuda_libs import CUDART, STATIC_LIBS
 from pants_cuda.graph.rules import Graph
 from pants_cuda.link.rules import LinkedBinary, supplies_for
 from pants_cuda.loader.naming import parse_prebuilt
@@ -89,6 +89,13 @@ def _binary(build: ProjectBuild, settled: Settled, shipped: ShippedBinary) -> Bi
     folder, file = posixpath.split(shipped.path)
     needed = [name for each in _with_libraries(shipped, settled.wheel) for name in each.needed]
     static = pattern.runtime == "static" and CUDART.name in shipped.libraries
+    static = static or any(name in STATIC_LIBS for name in shipped.libraries)
+    if shipped.needs_archive_for and (shared := shared_for_static(build, shipped.libraries)):
+        raise CudaError(
+            f"{shipped.path} calls {shipped.needs_archive_for[0]}, which only NVIDIA's static"
+            f" library has, and this toolchain has {', '.join(shared)} only as a shared one. Turn"
+            " that part of the project off."
+        )
     names_cuda = any(name in OF_CUDA for name in shipped.libraries)
     uses_cuda = names_cuda and bool(
         static or shipped.sms or any(n.startswith(_STEMS_OF_CUDA) for n in shipped.needed)
@@ -161,6 +168,7 @@ def _notice(build: ProjectBuild, settled: Settled) -> ProjectNotice:
         (
             *report.contents(wheel.binaries, calls),
             *report.replaced_sms(settled.answers.values()),
+            *report.linked_as_shared(shared_for_static(build, sorted(settled.known.libraries))),
             *wheel.notes,
         ),
         (

@@ -18,9 +18,10 @@ from pants.engine.target import (
     TransitiveTargetsRequest,
 )
 
-from pants_cuda.backend import cmake_pyproject
+from pants_cuda.backend import cmake_pyproject, paths
 from pants_cuda.backend.dot_folder_rules import DotFilesRequest, read_dot_folders
 from pants_cuda.backend.job import BackendCall, CMakeRules
+from pants_cuda.backend.pinned.rules import origin_of
 from pants_cuda.backend.project import ProjectBuild
 from pants_cuda.backend.torch_package import BESIDE_TORCH, SETUPTOOLS
 from pants_cuda.engine.compat import (
@@ -36,7 +37,9 @@ from pants_cuda.engine.files import files_in
 from pants_cuda.engine.fresh_rules import ensure_fresh
 from pants_cuda.engine.globs import escape_glob
 from pants_cuda.errors import CudaError
-from pants_cuda.metadata.declared import read_declared
+from pants_cuda.facts.sources import Pin
+from pants_cuda.metadata import scm
+from pants_cuda.metadata.declared import declared_among, read_declared
 from pants_cuda.metadata.rules import (
     TrackedRequest,
     read_project,
@@ -49,6 +52,7 @@ from pants_cuda.targets import project as fields
 
 # What pip assumes of a project that says nothing.
 _USUAL_BACKEND, _USUAL_REQUIREMENTS = "setuptools.build_meta:__legacy__", ["setuptools>=40.8.0"]
+_PRETEND_VERSION = "SETUPTOOLS_SCM_PRETEND_VERSION"
 
 
 def project_name(requirement: str) -> str:
@@ -74,17 +78,23 @@ class ListedFiles:
 
 @rule
 async def listed_files(request: ListedFilesRequest) -> ListedFiles:
-    """Those of `sources` and `dependencies`."""
+    """Those of `dependencies`, and of `sources` or `origin`."""
     target, files = request.target, dict[str, FileEntry]()
     closure = await transitive_targets(TransitiveTargetsRequest([target.address]), **implicitly())
     kinds = (FileSourceField, ResourceSourceField)
-    for field in (each.get(SourcesField) for each in (*closure.dependencies, target)):
+    origin = await origin_of(target)
+    for field in (
+        each.get(SourcesField) for each in (*closure.dependencies, *[target] * (not origin))
+    ):
         for wanted in (
             HydrateSourcesRequest(field),
             HydrateSourcesRequest(field, for_sources_types=kinds, enable_codegen=True),
         ):
             hydrated = await hydrate_sources(wanted, **implicitly())
             files.update(await files_in(hydrated.snapshot.digest))
+    if origin:
+        files = {**await files_in(origin.digest), **files}
+        return ListedFiles(await create_digest(CreateDigest(files.values())))
     folder, globs = target.address.spec_path, target[fields.ProjectSourcesField].value or ()
     includes = (posixpath.join(folder, glob) for glob in globs if not glob.startswith("!"))
     excludes = (posixpath.join(folder, glob[1:]) for glob in globs if glob.startswith("!"))
@@ -149,6 +159,24 @@ def with_requirements(build: ProjectBuild, wanted: list[str]) -> tuple[str, ...]
     return tuple(sorted(line for line in lines if project_name(line) != "torch"))
 
 
+def _version_of_origin(
+    build: ProjectBuild, pin: Pin, env: dict[str, str]
+) -> dict[str, FileContent]:
+    """Tells setuptools-scm, which finds no history. Returns what `git archive` would add."""
+    if build.metadata.version:
+        env.setdefault(_PRETEND_VERSION, build.metadata.version)
+    if any(name.startswith(_PRETEND_VERSION) for name in env):
+        return {}
+    if not pin.ref.startswith("refs/tags/"):
+        raise CudaError(
+            f"{build.address}, field `origin`: the project takes its version from git's history,"
+            " which a cuda_source lacks. Pin a tag or an sdist, or set `version` on the cuda_wheel."
+        )
+    path = posixpath.join(build.target.address.spec_path, ".git_archival.txt")
+    text = f"node: {pin.commit}\ndescribe-name: {pin.ref.removeprefix('refs/tags/')}\n"
+    return {path: FileContent(path, text.encode())}
+
+
 @dataclass(frozen=True)
 class ProjectSources:
     digest: Digest
@@ -162,7 +190,10 @@ async def project_sources(build: ProjectBuild) -> ProjectSources:
     files = await files_in(
         (await listed_files(ListedFilesRequest(build.target), **implicitly())).digest
     )
-    declared = await read_declared(build.metadata.path if build.gives_metadata else own)
+    if origin := await origin_of(build.target):
+        declared = await declared_among(files, own)
+    else:
+        declared = await read_declared(build.metadata.path if build.gives_metadata else own)
     document, text, rules = declared.document, declared.text, None
     if fault := declared.fault:
         raise CudaError(f"{build.address}: its pyproject.toml is not valid TOML: {fault}")
@@ -181,15 +212,26 @@ async def project_sources(build: ProjectBuild) -> ProjectSources:
         backend, text = cmake_pyproject.BACKEND, as_toml(document)
     elif text is None and posixpath.join(folder, "setup.py") not in files:
         raise CudaError(
-            f"{build.address}, field `sources`: it holds neither {own} nor a setup.py. Put the"
-            " BUILD file beside one of those. For a plain CMake project, use cuda_cmake_project."
+            f"{build.address}, field `{'origin' if origin else 'sources'}`: it holds neither {own}"
+            " nor a setup.py. Put the BUILD file beside one of those, or set `subdirectory`. For a"
+            " plain CMake project, use cuda_cmake_project."
         )
     env = {name: value for name, (value,) in build.texts(fields.EnvField).items()}
     if build.gives_metadata and (found := await version_from_git(build.metadata)):
-        env.setdefault("SETUPTOOLS_SCM_PRETEND_VERSION", found.version)
+        env.setdefault(_PRETEND_VERSION, found.version)
+    archival = {}
+    if (
+        origin
+        and scm.settings_in(document) is not None
+        and posixpath.join(folder, "PKG-INFO") not in files
+    ):
+        archival = _version_of_origin(build, origin.pin, env)
     tracked: tuple[str, ...] = ()
     if backend.startswith("setuptools") and "setuptools-scm" in map(project_name, wanted):
-        tracked = (await tracked_files(TrackedRequest(folder), **implicitly())).paths
+        if not origin:
+            tracked = (await tracked_files(TrackedRequest(folder), **implicitly())).paths
+        elif origin.pin.commit:
+            tracked = tuple(filter(None, (paths.below(path, folder) for path in files)))
     call = BackendCall(
         folder,
         backend,
@@ -200,6 +242,7 @@ async def project_sources(build: ProjectBuild) -> ProjectSources:
         tracked,
     )
     written = {} if text is None else {own: FileContent(own, text.encode())}
+    written.update(archival)
     return ProjectSources(
         await create_digest(CreateDigest({**files, **written}.values())), call, rules
     )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import posixpath
 from typing import Union
 
 from pants.engine.fs import Digest, Directory, FileContent, FileEntry, SymlinkEntry
@@ -18,3 +19,16 @@ def moved(file: FileEntry, path: str) -> FileEntry:
 async def files_in(digest: Digest) -> dict[str, FileEntry]:
     entries = await get_digest_entries(digest)
     return {entry.path: entry for entry in entries if isinstance(entry, FileEntry)}
+
+
+async def files_and_links_in(digest: Digest) -> dict[str, FileEntry]:
+    """Each link that leads to a file counts as a copy of that."""
+    entries, files = await get_digest_entries(digest), await files_in(digest)
+    links = {
+        entry.path: posixpath.normpath(posixpath.join(posixpath.dirname(entry.path), entry.target))
+        for entry in entries
+        if isinstance(entry, SymlinkEntry)
+    }
+    while found := [path for path, target in links.items() if target in files]:
+        files.update({path: moved(files[links.pop(path)], path) for path in found})
+    return files

@@ -10,6 +10,7 @@ from __future__ import annotations
 import hashlib
 import json
 import os
+import re
 from collections.abc import Hashable
 from dataclasses import dataclass, field
 from typing import Any
@@ -52,10 +53,11 @@ _NOT_IN_THE_KEY = {
     f"fetch/{name}.py"
     for name in ("index", "network", "recipes", "redaction", "settings", "store", "tls")
 }
+_FOR_GIT = re.compile(r"GIT_(SSH\w*|SSL_\w+|ASKPASS|CONFIG_(GLOBAL|SYSTEM|NOSYSTEM))")
 _NETWORK_VARIABLES = {
     *("http_proxy", "https_proxy", "all_proxy", "no_proxy"),
     *("ssl_cert_file", "ssl_cert_dir", "requests_ca_bundle", "curl_ca_bundle", "pip_cert"),
-    *("home", "netrc"),
+    *("home", "netrc", "path", "xdg_config_home", "ssh_auth_sock"),
 }
 
 
@@ -87,7 +89,8 @@ async def network_settings(
         cuda.download_attempts,
     )
     variables = session[CompleteEnvironmentVars]
-    env = {name: variables[name] for name in variables if name.lower() in _NETWORK_VARIABLES}
+    names = (n for n in variables if n.lower() in _NETWORK_VARIABLES or _FOR_GIT.fullmatch(n))
+    env = {name: variables[name] for name in names}
     return NetworkAccess(settings, FrozenDict(env))
 
 
@@ -97,6 +100,7 @@ class StageRequest:
     job: Hashable
     description: str = field(compare=False)
     round: int = 0  # A later round looks at the caches again.
+    address: str = field(default="", repr=False)  # Like a mirror's, it is in no cache key.
 
 
 @dataclass(frozen=True)
@@ -117,7 +121,7 @@ async def stage_folder(request: StageRequest, options: GlobalOptions) -> Staged:
     for attempt in range(first, first + _ATTEMPTS):
         if attempt > first:
             network = await network_settings(NetworkRequest(), **implicitly())
-            job = Staging(request.job, destination, network.settings, attempt)
+            job = Staging(request.job, destination, network.settings, attempt, request.address)
             reply = await run_here(
                 request.tool, job, request.description, env=network.env, level=LogLevel.INFO
             )
@@ -146,9 +150,13 @@ async def stage_folder(request: StageRequest, options: GlobalOptions) -> Staged:
     )
 
 
-async def stage(tool: Tool[Staging[Job], Any], job: Job, description: str) -> Digest:
+async def stage(
+    tool: Tool[Staging[Job], Any], job: Job, description: str, address: str = ""
+) -> Digest:
     """The folder that the tool makes for this job."""
-    staged = await stage_folder(StageRequest(tool, job, description), **implicitly())
+    staged = await stage_folder(
+        StageRequest(tool, job, description, address=address), **implicitly()
+    )
     return staged.digest
 
 

@@ -24,6 +24,11 @@ class CudaLib:
     # Those that it opens as it runs, each with the first toolkit in which it does.
     opens: tuple[tuple[str, tuple[int, int]], ...] = ()
 
+    @property
+    def archives(self) -> tuple[str, ...]:
+        """The static libraries that NVIDIA's toolkit has of it, named as for `-l`."""
+        return (*(f"{file}_static" for file in self.files), *_MORE_ARCHIVES.get(self.name, ()))
+
     def abi_for(self, major: int) -> int:
         return self.abi if self.abi_offset is None else major + self.abi_offset
 
@@ -104,6 +109,16 @@ LIBS = {
         CudaLib("cutlass", "nvidia-cutlass", "", (), own_version=True),
     )
 }
+# What a project's link asks for by naming one of a library's archives, with that library.
+STATIC_LIBS = {f"{lib.name}_static": lib.name for lib in LIBS.values() if lib.files}
+NVRTC_ARCHIVES = ("nvrtc_static", "nvrtc-builtins_static", "nvptxcompiler_static")
+_MORE_ARCHIVES = {
+    "nvrtc": NVRTC_ARCHIVES[1:],
+    "cufft": ("cufft_static_nocallback",),
+    "cusolver": ("cusolver_lapack_static", "cusolver_metis_static"),
+}
+# The functions that work only when they come from an archive.
+ONLY_IN_ARCHIVES = r"nvPTXCompiler\w+|cufftXtSetCallback"
 _ALIASES = {"cublaslt": "cublas", "cuda_driver": DRIVER}
 
 
@@ -129,6 +144,11 @@ def lib_linked_as(name: str) -> str | None:
     """The `cuda_libs` entry that `-l<name>` stands for."""
     files = {file: lib.name for lib in (CUDART, *LIBS.values()) for file in lib.files}
     return {**files, **{file: entry for entry, file in OF_THE_DRIVER.items()}}.get(name)
+
+
+def static_lib_linked_as(name: str) -> str | None:
+    """The key of `STATIC_LIBS` that `-l<name>` stands for."""
+    return next((f"{lib.name}_static" for lib in LIBS.values() if name in lib.archives), None)
 
 
 def libs_named(names: Iterable[str]) -> tuple[CudaLib, ...]:

@@ -16,7 +16,7 @@ from pants_cuda.fetch.settings import Staging
 from pants_cuda.sandbox.layout import DOWNLOADS
 from pants_cuda.sandbox.tool import Tool
 
-_PROGRAMS = ("nvcc", "nvcc.profile", "ptxas", "cudafe++", "nvlink", "fatbinary", "crt/*")
+_PROGRAMS = ("nvcc", "nvcc.profile", "ptxas", "cudafe++", "nvlink", "fatbinary", "bin2c", "crt/*")
 
 
 def _find(folder: Path, to: str, *patterns: str) -> dict[str, Path]:
@@ -37,7 +37,8 @@ def installed_files(root: Path, part: str) -> dict[str, Path]:
         return _find(root, "", *programs, "nvvm/bin/cicc", "nvvm/libdevice/*", *runtimes)
     if kind == "headers":
         headers = _find(target / "include", "include/", "**/*")
-        return {**headers, **_find(lib, "", "stubs/libcuda.so", "stubs/libnvidia-ml.so")}
+        stubs = _find(lib, "", "stubs/libcuda.so", "stubs/libnvidia-ml.so")
+        return {**headers, **stubs, **_find(lib, "lib/", "cmake/*/*.cmake")}
     if kind == "nvvm":
         return _find(root / "nvvm", "", "lib64/libnvvm.so")
     if kind == "sanitizer":

@@ -40,6 +40,7 @@ _NVIDIA_SHARED = [_ANY, r"nvidia/.*/(lib[^/]+\.so[.0-9]*|[^/]+\.dll)", r"lib/\1"
 _HEADERS_AND_STUBS = [
     [_ANY, rf"{_TARGET}/(include/.*)", r"\1"],
     [_ANY, rf"{_TARGET}/lib/(stubs/[^/]+\.so)", r"\1"],
+    [_ANY, rf"(?:{_TARGET}|nvidia/[^/]+/cccl)/(lib/cmake/.*\.cmake)", r"\1"],
     [_ANY, r".*\.py", ""],
     [_ANY, r"(?:nvidia/[^/]+|cutlass_library/source(?:/tools/util)?)/(include/.*)", r"\1"],
 ]
@@ -59,6 +60,7 @@ _WHOLE_WHEEL = [[_ANY, _ANY, _SAME]]
 # NVIDIA's wheels have the same layout as its conda packages, two folders down.
 _TOP = "(?:nvidia/[^/]+/)?"
 _NVCC = [
+    [_ANY, rf"{_TOP}(bin/bin2c)", r"\1"],
     [_ANY, rf"{_TOP}(bin/(nvcc|ptxas|cudafe\+\+|nvlink|fatbinary|nvcc\.profile|crt/.*))", r"\1"],
     [_ANY, rf"{_TOP}(nvvm/(bin/cicc|libdevice/.*))", r"\1"],
     ["libstdcxx", r"lib/libstdc\+\+\.so\.6\.0\.\d+", "lib/libstdc++.so.6"],
@@ -68,6 +70,10 @@ _RUNTIME = [
     _NVIDIA_SHARED,
     [_ANY, r".*/(libcudart_static\.a|libcudadevrt\.a|cudadevrt\.lib)", r"lib/\1"],
     _NVIDIA_LICENCE,
+]
+_STATIC = [
+    [_ANY, rf"{_TARGET}/(lib/lib(nvrtc|nvrtc-builtins|nvptxcompiler)_static\.a)", r"\1"],
+    ["cuda-nvrtc-static", "info/licenses/LICENSE", "LICENSE"],
 ]
 _SANITIZER = [
     [_ANY, r"(?:compute-sanitizer|nvidia/[^/]+/(?:bin|lib|compute-sanitizer))/([^/]+)", r"bin/\1"],
@@ -85,6 +91,11 @@ _PROGRAMS = [
     ["pkg-config", r"bin/pkg-config\.bin", "bin/pkg-config"],
     ["pkg-config|ncurses|pcre2|libiconv|libglib|libcapstone", "bin/.*", ""],
     [_ANY, r"bin/[^/.]+|lib/lib[\w.-]+\.so\.[.0-9]+", _SAME],
+]
+# With none of git's transports, since it reaches only repositories that are on the disk.
+_GIT = [
+    [_ANY, r"bin/(git|openssl|patch)|lib/lib[\w.-]+\.so\.[.0-9]+", _SAME],
+    ["git", r"libexec/git-core/git-(submodule|sh-setup|sh-i18n)", _SAME],
 ]
 _PYTHON_UNUSED = [
     r".*/__pycache__/.*",
@@ -107,7 +118,7 @@ _GCC_UNUSED = [
     r".*/lib(a|hwa|l|t|ub)san[^/]*",
     r".*/lib(iberty|itm|gomp)\.a",
     r"lib/gcc/.*/lib(gomp|itm|atomic|quadmath)\.so[.0-9]*",
-    r".*/libstdc\+\+(-6\.dll|\.dll\.a)",
+    r".*/lib(stdc\+\+|atomic)(-6\.dll|\.dll\.a)",
     r".*-gdb\.py",
 ]
 
@@ -176,12 +187,15 @@ def _rules(name: str) -> dict[str, Any] | None:
             return _gcc(rest[-1])
         if re.fullmatch(r"python3\.\d+t?", kind):
             return {"keep": _PYTHON_HEADERS}
-        keep = {"runtime": _RUNTIME, "library": _LIBRARY}.get(kind)
+        keep = {"runtime": _RUNTIME, "library": _LIBRARY, "static": _STATIC}.get(kind)
         return {"keep": keep} if keep else None
     if name == INTERPRETER:
         return {"drop": _PYTHON_UNUSED, "keep": _PYTHON, "bytecode": "own"}
     if name == "utilities":
         return {"keep": _PROGRAMS, "links": [["bin/sh", "bash"]]}
+    if name == "git":
+        links = [[f"libexec/git-core/{n}", "../../bin/git"] for n in ("git", "git-upload-pack")]
+        return {"keep": _GIT, "links": links}
     if name == "python":
         return _compiled({"drop": _PYTHON_UNUSED, "keep": _PYTHON})
     if name in ("python-packages", "pip", "setuptools"):

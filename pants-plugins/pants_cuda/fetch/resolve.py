@@ -48,6 +48,8 @@ _LIBRARIES = {
     "nvrtc": ("cuda-nvrtc-dev", "cuda-nvrtc"),
     "nvjitlink": ("libnvjitlink-dev", "nvjitlink"),
 }
+# Static NVRTC needs the PTX compiler's archive, which nvcc's package held before CUDA 12.9.
+_STATIC_NVRTC = {"cuda-nvrtc-static": "cuda-nvrtc", "libnvptxcompiler-dev_linux-64": "cuda-nvcc"}
 _DISASSEMBLERS = {"cuda-cuobjdump": "cuda-cuobjdump", "cuda-nvdisasm": "cuda-nvdisasm"}
 _COMPONENTS = {
     **_COMPILER,
@@ -55,6 +57,7 @@ _COMPONENTS = {
     **_DRIVER,
     **_MORE_HEADERS,
     **_STATIC_RUNTIME,
+    **_STATIC_NVRTC,
     **_DISASSEMBLERS,
     **dict(_LIBRARIES.values()),
     "cuda-sanitizer-api": "cuda-sanitizer-api",
@@ -161,6 +164,9 @@ def _toolkit_parts(release: _Release, libgcc: Package, libstdcxx: Package) -> It
         yield _part(f"lib/{name}", [small or release.package(development)])
         for platform in PLATFORMS:
             yield _part(f"lib/{name}/{platform}", [release.wheel(component, platform)])
+    nvrtc, ptx_compiler = map(release.conda, _STATIC_NVRTC)
+    if nvrtc and (ptx_compiler := ptx_compiler or release.conda("cuda-nvcc-dev_linux-64")):
+        yield _part(f"static/nvrtc/{DEFAULT_PLATFORM}", [nvrtc, ptx_compiler])
     yield from _library_parts("cupti", lambda platform: release.wheel("cuda-cupti", platform))
     if tool := release.conda("cuda-sanitizer-api") or release.wheel(
         "cuda-sanitizer-api", DEFAULT_PLATFORM

@@ -35,3 +35,4 @@ class Staging(Generic[Job]):
     destination: str
     network: Network
     attempt: int = 0  # It makes a second try a new process to Pants.
+    address: str = ""  # Where the job's file is, if no registry has it.

@@ -5,6 +5,7 @@ from __future__ import annotations
 import posixpath
 from collections.abc import Iterator
 
+from pants_cuda.facts.cuda_libs import NVRTC_ARCHIVES
 from pants_cuda.facts.platforms import Platform
 from pants_cuda.facts.schemes import rpath
 from pants_cuda.link.job import LinkJob, version_script
@@ -33,7 +34,10 @@ __attribute__((visibility("hidden"))) double _ZNKSt13random_device13_M_getentrop
 }
 """
 BRIDGES = {"streams": _STREAMS, "entropy": _ENTROPY}
-RUNTIME_ARCHIVES = ("libstdc++.a", "libgcc.a", "libcudart_static.a", "libcudadevrt.a")
+RUNTIME_ARCHIVES = (
+    *("libstdc++.a", "libgcc.a", "libatomic.a", "libcudart_static.a", "libcudadevrt.a"),
+    *(f"lib{name}.a" for name in NVRTC_ARCHIVES),
+)
 
 
 def stub_command(platform: Platform, source: str, name: str) -> tuple[str, ...]:

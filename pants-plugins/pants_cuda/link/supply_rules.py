@@ -20,7 +20,7 @@ from pants_cuda.engine.compat import (
     path_globs_to_digest,
     rule,
 )
-from pants_cuda.engine.files import files_in, moved
+from pants_cuda.engine.files import files_and_links_in, files_in, moved
 from pants_cuda.engine.globs import escape_glob
 from pants_cuda.engine.stage_rules import download_part
 from pants_cuda.engine.tool_code import plugin_files
@@ -53,7 +53,7 @@ from pants_cuda.model.toolchain import HostCompiler, PartOf
 from pants_cuda.model.torch import FULL, GLUE, STABLE
 from pants_cuda.sandbox.layout import MOUNTS, WORK
 from pants_cuda.toolchain.launcher_rules import gcc_mounts
-from pants_cuda.toolchain.part_rules import fetch_packages, part_files
+from pants_cuda.toolchain.part_rules import fetch_packages, fetch_part, part_files
 
 
 @dataclass(frozen=True)
@@ -200,8 +200,10 @@ async def _by_name(request: SupplyRequest) -> Supply:
         request.dependency.link[0].origin,
     )
     assert isinstance(origin, PartOf) and isinstance(origin.source, Part)
-    files = (await part_files(origin, **implicitly())).files
-    found = dict.fromkeys(find_library(wanted.path, files, platform) for wanted in dependency.link)
+    files = await files_and_links_in(await fetch_part(origin))
+    named = [find_library(wanted.path, files, platform) for wanted in dependency.link]
+    # Several names may lead to one library, as `blas` and `lapack` do to OpenBLAS.
+    found = {file.file_digest: file for file in named}.values()
     static = [_placed(file, "") for file in found if file.path.endswith(".a")]
     shared = [file for file in found if not file.path.endswith(".a")]
     link, ship = [_placed(file, "") for file in shared], []

@@ -13,7 +13,7 @@ from pants_cuda.sandbox.steps import Steps
 
 RUNTIME_ARCHIVES = (
     *("libstdc++.a", "libgcc.a", "libgcc_eh.a", "libwinpthread.a", "libpthread.a"),
-    *("libmingw32.a", "libmingwex.a", "libmsvcrt.a", "libucrt.a"),
+    *("libmingw32.a", "libmingwex.a", "libmsvcrt.a", "libucrt.a", "libatomic.a"),
 )
 # What mingw's and CUDA's headers define inline, and so leave in the user's objects.
 _INLINE_RUNTIME = (

@@ -79,6 +79,7 @@ class WheelPlans:
             self.target[wheel_fields.VersionField].value,
             wheel.local_version,
             need_of(wheel.plan.with_projects, wheel.variant),
+            in_checkout=not any(target.has_origin for target in self.projects),
         )
 
     def builds_of(self, wheel: WheelPlan) -> list[ProjectBuild]:

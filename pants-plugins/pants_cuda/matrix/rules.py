@@ -11,12 +11,14 @@ from typing import Any
 from pants.engine.target import Target, TransitiveTargetsRequest
 
 from pants_cuda.backend import cmake_pyproject
+from pants_cuda.backend.pinned.rules import origin_of
 from pants_cuda.engine.compat import (
     collect_rules,
     implicitly,
     rule,
     transitive_targets,
 )
+from pants_cuda.engine.files import files_in
 from pants_cuda.errors import CudaError, blaming
 from pants_cuda.facts.cpu_variants import VARIANTS
 from pants_cuda.facts.languages import language_of
@@ -25,7 +27,7 @@ from pants_cuda.facts.schemes import programs_folder
 from pants_cuda.graph.rules import Graph, GraphRequest, native_graph
 from pants_cuda.matrix.plans import WheelPlan, WheelPlans, check_installs
 from pants_cuda.matrix.releases import across_releases
-from pants_cuda.metadata.declared import Declared, read_declared
+from pants_cuda.metadata.declared import Declared, declared_among, read_declared
 from pants_cuda.model.binary import Plan
 from pants_cuda.model.nodes import LIBRARY, PROGRAM
 from pants_cuda.model.toolchain import Toolchain
@@ -142,8 +144,20 @@ def _pyproject_of(target: Target, projects: Sequence[Target]) -> str:
             " would each give the wheel its metadata. Write a cuda_wheel for each."
         )
     if whole and field.value == field.default:
-        return str(posixpath.join(whole[0].address.spec_path, field.value))
+        return str(posixpath.join(whole[0].folder, field.value))
     return str(posixpath.normpath(field.file_path))
+
+
+async def _declared(wheel: Target, projects: Sequence[Target], pyproject: str) -> Declared:
+    for project in projects:
+        if origin := await origin_of(project):
+            if pyproject != posixpath.join(project.folder, "pyproject.toml"):
+                raise CudaError(
+                    f"{wheel.address}, field `pyproject`: the metadata comes from the `origin` of"
+                    f" {project.address}. Remove the field. `patches` can change that file."
+                )
+            return await declared_among(await files_in(origin.digest), pyproject)
+    return await read_declared(pyproject)
 
 
 def _giver(projects: Sequence[Target], pyproject: str, declared: Declared) -> str | None:
@@ -165,7 +179,7 @@ async def plan_wheels(request: WheelPlansRequest) -> WheelPlans:
     below = await transitive_targets(TransitiveTargetsRequest([target.address]), **implicitly())
     projects = tuple(t for t in below.dependencies if isinstance(t, ProjectTarget))
     pyproject = _pyproject_of(target, projects)
-    declared = await read_declared(pyproject)
+    declared = await _declared(target, projects, pyproject)
     torches = await resolve_torches(TorchesRequest(target[TorchField]), **implicitly())
     toolchains, planned = resolved.toolchains, []
     may_choose = len(toolchains) > 1 and any(node.api_with_torch == FULL for node in graph.nodes)

@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
 import webencodings
-from pants.engine.fs import PathGlobs
+from pants.engine.fs import CreateDigest, Digest, FileEntry, PathGlobs
 
 from pants_cuda.engine.compat import (
+    create_digest,
     get_digest_contents,
     parse_requirement,
     parse_toml,
@@ -80,7 +82,16 @@ def python_range(text: str) -> Any:
 async def read_declared(path: str) -> Declared:
     paths = [] if path.startswith(("/", "../")) else [path]
     await ensure_fresh(paths)
-    digest = await path_globs_to_digest(PathGlobs(map(escape_glob, paths)))
+    return await _declared_in(await path_globs_to_digest(PathGlobs(map(escape_glob, paths))))
+
+
+async def declared_among(files: Mapping[str, FileEntry], path: str) -> Declared:
+    """For a project whose files aren't the repository's."""
+    wanted = [files[path]] if path in files else []
+    return await _declared_in(await create_digest(CreateDigest(wanted)))
+
+
+async def _declared_in(digest: Digest) -> Declared:
     for file in await get_digest_contents(digest):
         return Declared(re.sub(r"\r\n?", "\n", webencodings.decode(file.content, "utf-8")[0]))
     return Declared()

@@ -47,6 +47,7 @@ class ProjectRequest:
     version: str | None
     local_version: str | None = None
     torch: TorchNeed | None = None
+    in_checkout: bool = True  # If not, the project is an `origin`.
 
 
 @dataclass(frozen=True)
@@ -91,7 +92,7 @@ async def version_in_checkout(
 
 async def version_from_git(request: ProjectRequest) -> FoundVersion | None:
     """For a project's own backend, whose sandbox has no history."""
-    document = (await read_declared(request.path)).document
+    document = (await read_declared(request.path)).document if request.in_checkout else {}
     if scm.settings_in(document) is None and not scm.hatch_hook(document):
         return None
     try:

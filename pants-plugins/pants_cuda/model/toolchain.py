@@ -28,7 +28,7 @@ class Toolchain:
 
     def find(self, name: str) -> Part | None:
         """Looks in the plugin's own locks for a library that the user's lock doesn't have."""
-        optional = name == "nvvm" or name.startswith("lib/")
+        optional = name == "nvvm" or name.startswith(("lib/", "static/"))
         names = (self.lock.version, f"libraries{self.toolkit.major}") if optional else ()
         locks = filter(None, (self.lock, *map(shipped_lock, names)))
         return next(filter(None, (lock.find(name) for lock in locks)), None)

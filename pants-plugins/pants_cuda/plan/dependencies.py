@@ -7,7 +7,15 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from pants_cuda.errors import CudaError
-from pants_cuda.facts.cuda_libs import CUDART, OF_THE_DRIVER, CudaLib, driver_file, with_needs
+from pants_cuda.facts.cuda_libs import (
+    CUDART,
+    NVRTC_ARCHIVES,
+    OF_THE_DRIVER,
+    STATIC_LIBS,
+    CudaLib,
+    driver_file,
+    with_needs,
+)
 from pants_cuda.facts.lock import Part, builtin_lock
 from pants_cuda.facts.platforms import LINUX_X86_64, Platform
 from pants_cuda.facts.pythons import Python
@@ -118,6 +126,21 @@ def cuda(
     )
     driver = (_driver(name, toolchain, variant.platform) for name in OF_THE_DRIVER if name in names)
     return [_cudart(toolchain, variant, folder), *driver, *libs]
+
+
+def static_library(name: str, toolchain: Toolchain, platform: Platform) -> Dependency | None:
+    """For a key of `STATIC_LIBS`. None unless the lock has its archives, as it may of NVRTC."""
+    part_name = f"static/{STATIC_LIBS[name]}/{platform.tag}"
+    if not toolchain.find(part_name):
+        return None
+    part = toolchain.part(part_name)
+    return Dependency(
+        name,
+        link=tuple(LinkInput(part, f"lib/lib{archive}.a") for archive in NVRTC_ARCHIVES),
+        licenses=(Files(part, "LICENSE", STATIC_LIBS[name]),),
+        license=_NVIDIA_LICENSE,
+        release=part.packages[0],
+    )
 
 
 def _cudart(toolchain: Toolchain, variant: Variant, folder: str) -> Dependency:

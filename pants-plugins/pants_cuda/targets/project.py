@@ -13,6 +13,7 @@ from pants.engine.target import (
     BoolField,
     Dependencies,
     Field,
+    InvalidTargetException,
     MultipleSourcesField,
     StringSequenceField,
     Target,
@@ -21,7 +22,8 @@ from pants.util.strutil import softwrap
 
 from pants_cuda.errors import CudaError
 from pants_cuda.targets import field_checks, fields
-from pants_cuda.targets.fields import Checked, CheckedStrings, checked_by
+from pants_cuda.targets.fields import Checked, CheckedString, CheckedStrings, checked_by
+from pants_cuda.targets.source import DownloadsField, OriginField
 from pants_cuda.targets.torch import TorchApiField
 
 # `pants help` evaluates the hints of `compute_value`, and Python 3.9 has no `|` for this.
@@ -38,6 +40,23 @@ class ProjectSourcesField(MultipleSourcesField):
         edit to one of these files runs the build again, and compiles only what has changed.
         """
     )
+
+
+def _subdirectory(value: str) -> str:
+    if (folder := posixpath.normpath(value)).partition("/")[0] in ("", ".."):
+        raise CudaError(f"{value!r} is outside the project. Write a folder such as python.")
+    return folder
+
+
+class SubdirectoryField(CheckedString):
+    alias = "subdirectory"
+    help = softwrap(
+        """
+        The folder of `sources` or of `origin` that holds `pyproject.toml` or `setup.py`, if that
+        isn't the top one.
+        """
+    )
+    check = checked_by(_subdirectory)
 
 
 class ProjectDependenciesField(Dependencies):
@@ -279,6 +298,7 @@ _SHARED_FIELDS = (
     *COMMON_TARGET_FIELDS,
     ProjectSourcesField,
     ProjectDependenciesField,
+    DownloadsField,
     EnvField,
     ExcludeField,
     ProjectRequirementsField,
@@ -291,11 +311,30 @@ _SHARED_FIELDS = (
 class ProjectTarget(Target):
     """Builds itself, and has its compiles made by the plugin."""
 
+    @property
+    def folder(self) -> str:
+        """Where its backend runs, from the repository's root."""
+        inner = self.get(SubdirectoryField).value or "."
+        return str(posixpath.normpath(f"/{self.address.spec_path}/{inner}").lstrip("/"))
+
+    @property
+    def has_origin(self) -> bool:
+        return self.has_field(OriginField) and bool(self[OriginField].value)
+
+    def validate(self) -> None:
+        if self.has_origin and self[ProjectSourcesField].value != ProjectSourcesField.default:
+            raise InvalidTargetException(
+                f"{self.address} has both `origin` and `sources`. Remove `sources`. More files can"
+                " come from `dependencies`, or from the `patches` of the cuda_source."
+            )
+
 
 class CudaProject(ProjectTarget):
     alias = "cuda_project"
     core_fields = (
         *_SHARED_FIELDS,
+        OriginField,
+        SubdirectoryField,
         ConfigSettingsField,
         InstallField,
         KeepArchsField,

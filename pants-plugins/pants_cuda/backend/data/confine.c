@@ -1,6 +1,6 @@
 /* Runs a build in a file system of its own, with no network. It needs no privilege.
 
-       confine LOG MACHINE RUNNER [SEEN REAL]... -- PROGRAM [ARGUMENT]...
+       confine LOG MACHINE RUNNER PORT [SEEN REAL]... -- PROGRAM [ARGUMENT]...
 
    A build writes its folder's path into what it makes, so that path must be the same everywhere.
    Namespaces would do it, but Docker and Ubuntu forbid them. So seccomp stops each system call that
@@ -8,6 +8,7 @@
    The first pair that fits counts. The last is the root, and only that may be written to.
 
    A program for another platform goes to RUNNER. `uname` gives MACHINE. Folders list in order.
+   The one connection that it may make is to PROXY_PORT on this machine, which leads to PORT.
    LOG gets records of a kind, a program and a path: see `inside/tree.py`. */
 
 #define _GNU_SOURCE
@@ -78,7 +79,7 @@ typedef struct {
 
 static Task tasks[1 << 13];
 static char **pairs, *machine, *runner;
-static int pair_count, log_file;
+static int pair_count, log_file, proxy_port;
 
 static Task *task_of(pid_t pid) {
     Task *unused = NULL, *task = tasks;
@@ -293,6 +294,13 @@ static int guard_network(Task *task, Registers *r) {
     if (address->sin_family == AF_UNIX) return data[2] && data[2] != '/' ? 0 : refuse(r, ENOENT);
     if (r->orig_rax == SYS_bind) return address->sin_port ? refuse(r, EACCES) : 0;
     if (ntohs(address->sin_port) == 53) return task->asks_for_name = 1, refuse(r, 0);
+    if (address->sin_family == AF_INET && address->sin_addr.s_addr == htonl(INADDR_LOOPBACK) &&
+        ntohs(address->sin_port) == PROXY_PORT) {
+        Word top = r->rsp - 128;
+        address->sin_port = htons(proxy_port);
+        r->rsi = push(task->pid, &top, address, sizeof *address);
+        return REDIRECTED;
+    }
     unsigned char *host = (void *)&address->sin_addr;
     sprintf(data + 128, "%d.%d.%d.%d", host[0], host[1], host[2], host[3]);
     record(task->pid, 'n', address->sin_family == AF_INET ? data + 128 : "an IPv6 address");
@@ -384,7 +392,7 @@ static void install_filter(void) {
 
 int main(int count, char **words) {
     log_file = open(words[1], O_WRONLY | O_APPEND | O_CLOEXEC);
-    machine = words[2], runner = words[3], pairs = words + 4;
+    machine = words[2], runner = words[3], proxy_port = atoi(words[4]), pairs = words + 5;
     while (strcmp(pairs[2 * pair_count], "--")) ++pair_count;
     char **program = pairs + 2 * pair_count + 1;
 

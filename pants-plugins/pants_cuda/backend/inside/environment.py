@@ -21,6 +21,10 @@ TWINS = f"{paths.OURS}/twins"
 PROBING = "PANTS_CUDA_PROBING"  # Set while CMake configures, when each compile is a question.
 
 _PACKAGES, _CPYTHON = paths.seen(paths.REQUIREMENTS), paths.seen(paths.CPYTHON)
+_PROXIES, _PROXY = (
+    ("http_proxy", "https_proxy", "ftp_proxy"),
+    f"http://127.0.0.1:{paths.PROXY_PORT}",
+)
 _MESON_FILE = f"{paths.OURS}/cross.ini"
 
 # CMake includes a toolchain file several times, and again for each trial compile.
@@ -179,8 +183,8 @@ def _cmake_variables(machine: BuildMachine) -> dict[str, str]:
         "CMAKE_ARGS": f"-C{paths.OURS}/cache.cmake",
         "CMAKE_POLICY_VERSION_MINIMUM": "3.5",
         "CMAKE_PREFIX_PATH": ":".join(prefixes),
-        "CMAKE_INCLUDE_PATH": f"{system}/include",
-        "CMAKE_LIBRARY_PATH": f"{system}/lib64:{system}/lib",
+        "CMAKE_INCLUDE_PATH": f"{system}/include:{paths.TOOLKIT}/include",
+        "CMAKE_LIBRARY_PATH": ":".join(machine.library_folders),
         "PKG_CONFIG_LIBDIR": ":".join(f"{prefix}/lib/pkgconfig" for prefix in prefixes),
     }
 
@@ -210,6 +214,8 @@ def variables(machine: BuildMachine, call: BackendCall, sources: Iterable[str]) 
         "LD_PRELOAD": f"{paths.seen(paths.HELPERS)}/looks",
         # One question at a time, which is how `confine.c` can read it.
         "RES_OPTIONS": "single-request",
+        **dict.fromkeys((*_PROXIES, *map(str.upper, _PROXIES)), _PROXY),
+        **dict.fromkeys(("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE"), paths.CERTIFICATES),
         **_cmake_variables(machine),
     }
     if bench.cross:

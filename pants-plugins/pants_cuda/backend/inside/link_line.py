@@ -13,7 +13,7 @@ from pants_cuda.backend.inside.machine import BuildMachine
 from pants_cuda.backend.inside.shim_call import ShimCall
 from pants_cuda.backend.job import OPENMP, TORCH
 from pants_cuda.facts import flags
-from pants_cuda.facts.cuda_libs import CUDART, lib_linked_as
+from pants_cuda.facts.cuda_libs import CUDART, lib_linked_as, static_lib_linked_as
 from pants_cuda.facts.flags import Option
 from pants_cuda.sandbox.layout import GCC, LOCKED_MOUNTS, TORCH_MOUNT
 
@@ -58,7 +58,9 @@ def _supplied_as(machine: BuildMachine, name: str, path: str | None) -> str | No
         return _DROPPED
     if _OF_TORCH.fullmatch(name) and TORCH_MOUNT in machine.bench.mounts:
         return TORCH
-    return {"gomp": OPENMP, "cudart_static": CUDART.name}.get(name) or lib_linked_as(name)
+    # Of NVIDIA's archives, only those that a shared library replaces here need culibos.
+    special = {"gomp": OPENMP, "cudart_static": CUDART.name, "culibos": _DROPPED}
+    return special.get(name, lib_linked_as(name) or static_lib_linked_as(name))
 
 
 def _named(

@@ -6,7 +6,6 @@ import os
 import posixpath
 import re
 import shutil
-from collections.abc import Iterator
 from pathlib import Path
 
 from pants_cuda.backend import paths
@@ -16,6 +15,7 @@ from pants_cuda.facts.cuda_libs import CUDART, OF_THE_DRIVER, libs_named
 from pants_cuda.facts.platforms import LINUX_X86_64, Platform
 from pants_cuda.sandbox.layout import GCC, gcc_program
 from pants_cuda.sandbox.steps import ENVIRONMENT
+from pants_cuda.sandbox.walk import files_below
 
 DATA = Path(__file__).parent.parent / "data"
 COMPILERS = {"cc": "gcc", "gcc": "gcc", "c++": "g++", "g++": "g++"}
@@ -102,6 +102,14 @@ class BuildMachine:
         mount = GCC if platform == self.bench.platform else paths.NATIVE_GCC
         return paths.seen(gcc_program(platform.triple, name).replace(GCC, mount) if name else mount)
 
+    @property
+    def library_folders(self) -> list[str]:
+        """Where a search finds the libraries of the system, of gcc and of the toolkit."""
+        platform = self.bench.platform
+        gcc, system = self.gcc(platform), f"{platform.triple}/sysroot/usr"
+        own = [self.seen(file.parent) for file in self.real(gcc).glob("lib/gcc/*/*/libatomic.a")]
+        return [f"{gcc}/{system}/lib64", f"{gcc}/{system}/lib", *own, f"{paths.TOOLKIT}/lib"]
+
     def take_sources(self) -> set[str]:
         """Makes the sources the build's own to change, and returns their paths."""
         found = set()
@@ -125,7 +133,16 @@ class BuildMachine:
         platform = self.bench.platform
         tools = [name for name in BINUTILS if self.real(self.gcc(platform, name)).exists()]
         native = (f"{LINUX_X86_64.triple}-{name}" for name in ("gcc", "g++"))
-        for name in (*COMPILERS, *tools, *native, "ninja", RUN_BUILT, IMPORT_BUILT, LOAD_BUILT):
+        for name in (
+            *COMPILERS,
+            *tools,
+            *native,
+            "git",
+            "ninja",
+            RUN_BUILT,
+            IMPORT_BUILT,
+            LOAD_BUILT,
+        ):
             self._add_shim(f"/usr/bin/{name}")
         # The project's own requirements come first, as in a virtual environment.
         for mount in (paths.REQUIREMENTS, *sorted(Path(paths.PROGRAMS).iterdir())):
@@ -148,15 +165,18 @@ class BuildMachine:
             for name in ("bin", "include", "nvvm") * paths.inside(part, paths.TOOLKIT_PARTS):
                 for child in self.real(paths.seen(part)).glob(f"{name}/*"):
                     self.link(f"{toolkit}/{name}/{child.name}", child)
+        for package in self.real(paths.seen(paths.TOOLKIT_PARTS)).glob("headers/lib/cmake/*"):
+            self.link(f"{library}/cmake/{package.name}", package)
         for archive in Path(paths.TOOLKIT_PARTS).glob("runtime/lib/libcudadevrt.a"):
             self.link(f"{library}/{archive.name}", self.real(paths.seen(str(archive))))
         # A link gets the right file in place of these, which are there to be found.
         suffix = ".dll.a" if self.bench.platform.windows else ".so"
-        files = (file for lib in (CUDART, *libs_named(self.bench.cuda_libs)) for file in lib.files)
+        libs = (CUDART, *libs_named(self.bench.cuda_libs))
         names = (
-            *(f"lib{file}{suffix}" for file in files),
+            *(f"lib{file}{suffix}" for lib in libs for file in lib.files),
+            *(f"lib{archive}.a" for lib in libs for archive in lib.archives),
             *(f"stubs/lib{file}{suffix}" for file in OF_THE_DRIVER.values()),
-            *("libcudart_static.a", "libcudadevrt.a"),
+            *("libculibos.a", "libcudadevrt.a"),
         )
         for name in names:
             if not self.real(f"{library}/{name}").exists():
@@ -172,12 +192,3 @@ def _note(key: str) -> bytes:
 
 def is_untouched(source: Path) -> bool:
     return source.stat().st_mtime in (_SOURCE_TIME, _LEFTOVER_TIME)
-
-
-def files_below(folder: Path, above: tuple[str, ...] = ()) -> Iterator[Path]:
-    """Links are followed, but not those that lead back to a folder above them."""
-    real = os.path.realpath(folder)
-    if os.path.isdir(real) and not any(paths.inside(path, real) for path in above):
-        for entry in list(os.scandir(folder)):
-            path = Path(entry.path)
-            yield from [path] if entry.is_file() else files_below(path, (*above, real))

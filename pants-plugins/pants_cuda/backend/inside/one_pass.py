@@ -16,9 +16,11 @@ from pants_cuda.backend.inside import environment, output, pytorch, switches
 from pants_cuda.backend.inside.layout import Layout, unpack
 from pants_cuda.backend.inside.machine import DATA, RUN_BUILT, BuildMachine
 from pants_cuda.backend.inside.provenance import Provenance, is_among
+from pants_cuda.backend.inside.proxy import DownloadProxy
 from pants_cuda.backend.inside.server import ShimServer
 from pants_cuda.backend.inside.tidy import Tidier
 from pants_cuda.backend.inside.tree import LOG, WatchedTree
+from pants_cuda.backend.inside.unpinned import how_to_pin
 from pants_cuda.backend.job import PassJob, PassResult, TidyWheel
 from pants_cuda.errors import CudaError
 
@@ -38,6 +40,7 @@ class OnePass:
         self._script = self._machine.real(f"./{job.call.folder}/setup.py", paths.REPOSITORY)
         self._tree = WatchedTree(self._machine, self._sources)
         self._server = ShimServer(job, self._machine, self._tree)
+        self._proxy = DownloadProxy(self._machine, job.downloads)
 
     def _call_backend(self) -> tuple[int, str]:
         machine, call = self._machine, self._job.call
@@ -57,7 +60,8 @@ class OnePass:
         }
         confine = (
             *(os.path.abspath(f"{paths.HELPERS}/confine"), os.path.abspath(LOG)),
-            *(machine.bench.platform.machine, f"/usr/bin/{RUN_BUILT}", *machine.pairs),
+            *(machine.bench.platform.machine, f"/usr/bin/{RUN_BUILT}"),
+            *(str(self._proxy.server_port), *machine.pairs),
         )
         self._server.start()
         env = environment.variables(machine, call, self._sources)
@@ -86,6 +90,27 @@ class OnePass:
         file = self._machine.real(f"{_ANSWERS}/{hook}")
         return json.loads(file.read_bytes()) if file.exists() else None
 
+    def _refuse_downloads(self, printed: str) -> None:
+        """Even if the build went on, since its wheel may then lack a part."""
+        hosts = ", ".join(dict.fromkeys((*self._tree.hosts, *self._proxy.unreached)))
+        if cure := how_to_pin(self._proxy.unpinned, self._server.git.unpinned):
+            fault = "its build tried to download what isn't pinned."
+        elif hosts:
+            fault = f"its build tried to reach {hosts}, and has no network."
+            cure = (
+                "The field `downloads` answers git, and clients that take a proxy and certificates"
+                " from the environment. Give the project a copy of what it fetches, or turn that"
+                f" part off.\n\n{output.failure_in(printed)}"
+            )
+        else:
+            return
+        if likely := switches.switches_in(self._script, switches.NO_DOWNLOAD):
+            fault += (
+                " If it looks for a ready wheel, the field `env` can likely stop that: its"
+                f" setup.py reads {', '.join(likely)}."
+            )
+        raise CudaError(f"{fault} {cure}")
+
     def _refuse_what_it_may_not_do(self, status: int, printed: str) -> None:
         if status == paths.CANNOT_TRACE:
             raise CudaError(
@@ -93,20 +118,7 @@ class OnePass:
                 " of them is forbidden here. Run Pants outside any debugger or emulator, with"
                 " kernel.yama.ptrace_scope at 0 or 1."
             )
-        if hosts := ", ".join(dict.fromkeys(self._tree.hosts)):
-            cure = (
-                "Add what it fetches to the repository and point the project at that, as"
-                " FETCHCONTENT_SOURCE_DIR_<NAME> does for CMake, or turn that part off."
-            )
-            if likely := switches.switches_in(self._script, switches.NO_DOWNLOAD):
-                cure = (
-                    f"If it looks for a ready wheel, the field `env` can likely stop that: its"
-                    f" setup.py reads {', '.join(likely)}. {cure}"
-                )
-            raise CudaError(
-                f"its build tried to reach {hosts}, and has no network. {cure}"
-                f"\n\n{output.failure_in(printed)}"
-            )
+        self._refuse_downloads(printed)
         if names := ", ".join(pytorch.unknown_names(self._machine)):
             raise CudaError(
                 f"its build uses {names}, which needs the real PyTorch. A build has only"
@@ -132,7 +144,7 @@ class OnePass:
             keys for keys in map(links.lacking_in, layout.files.values()) if keys is not None
         ]
         if not lacking:
-            provenance = Provenance(machine, self._sources)
+            provenance = Provenance(machine, self._sources, self._job.downloads)
             for path in sorted(layout.files.keys() - layout.makers.keys()):
                 provenance.check(path, layout.files[path])
         if self._job.cmake and self._server.targets and not layout.makers:
@@ -180,5 +192,6 @@ class OnePass:
             failure=None if wheel else output.failure_in(printed),
             not_found=output.not_found_in(printed),
             switches=switches.switches_in(self._script, switches.ABOUT_CUDA),
+            names_torch=switches.imports_torch(self._script),
             imported_torch=pytorch.was_imported(self._machine),
         )

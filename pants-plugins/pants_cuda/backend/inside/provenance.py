@@ -11,13 +11,17 @@ from pathlib import Path
 from pants_cuda.backend import paths
 from pants_cuda.backend.inside.compiles import marks_in
 from pants_cuda.backend.inside.links import build_id_of
-from pants_cuda.backend.inside.machine import BuildMachine, files_below, is_untouched
+from pants_cuda.backend.inside.machine import BuildMachine, is_untouched
+from pants_cuda.backend.job import Download
 from pants_cuda.binaries import elf, pe
 from pants_cuda.binaries.archive import is_archive, objects_in
 from pants_cuda.binaries.image import Image, open_image
 from pants_cuda.errors import CudaError
+from pants_cuda.sandbox.hashing import sha256_of
 from pants_cuda.sandbox.layout import LOCKED_MOUNTS, TORCH_MOUNT
+from pants_cuda.sandbox.walk import files_below
 
+_LFS_POINTER = b"version https://git-lfs.github.com/spec/"
 _EXCLUDE = "Leave it out with `exclude`."
 
 
@@ -32,8 +36,11 @@ def is_static_library(file: Path) -> bool:
 
 
 class Provenance:
-    def __init__(self, machine: BuildMachine, sources: Iterable[str]) -> None:
+    def __init__(
+        self, machine: BuildMachine, sources: Iterable[str], downloads: Iterable[Download]
+    ) -> None:
         self._machine, self._sources = machine, list(sources)
+        self._downloaded = {sha256 for download in downloads for sha256 in download.binaries}
 
     @cached_property
     def _given(self) -> list[Path]:
@@ -46,7 +53,7 @@ class Provenance:
 
     def _is_given(self, file: Path) -> bool:
         """Stripping a library, or setting its RPATH, leaves its build id alone."""
-        if is_among(file, self._given):
+        if is_among(file, self._given) or sha256_of(file) in self._downloaded:
             return True
         stem, wanted = file.name.partition(".")[0], build_id_of(file)
         namesakes = (other for other in self._given if other.name.partition(".")[0] == stem)
@@ -57,7 +64,12 @@ class Provenance:
         platform, toolkit = self._machine.bench.platform, Path(paths.TOOLKIT_PARTS)
         static = is_static_library(file)
         to_link = (*toolkit.glob("*/lib/*"), *Path(TORCH_MOUNT).glob("lib/*")) if static else ()
-        if marks_in(file.read_bytes()) or is_among(file, to_link):
+        if (content := file.read_bytes()).startswith(_LFS_POINTER):
+            raise CudaError(
+                f"{path} would ship, and is only Git LFS's pointer to that file. Run `git lfs"
+                " pull`, pin an archive that has the file, or leave it out with `exclude`."
+            )
+        if marks_in(content) or is_among(file, to_link):
             raise CudaError(
                 f"{path} would ship, and is copied from the toolchain, whose libraries are there"
                 f" only to link against. {_EXCLUDE} The wheel's `cuda_runtime` and `bundle_libs`"

@@ -8,6 +8,7 @@ import os
 import socketserver
 import threading
 import traceback
+from collections.abc import Callable
 from contextlib import suppress
 from typing import cast
 
@@ -15,6 +16,7 @@ from pants_cuda.backend import paths
 from pants_cuda.backend.inside import ninja
 from pants_cuda.backend.inside.compilers import CompilerShims
 from pants_cuda.backend.inside.compiles import Compiles
+from pants_cuda.backend.inside.git import PinnedGit
 from pants_cuda.backend.inside.links import Links
 from pants_cuda.backend.inside.machine import (
     BINUTILS,
@@ -41,6 +43,7 @@ class ShimServer:
         self.links = Links(machine, tree, self.compiles, job.learnt)
         self.twins = Twins(machine, self.compiles, self.links)
         self._compilers = CompilerShims(machine, self.compiles, self.links)
+        self.git = PinnedGit(machine, job.downloads)
         self._building = False
         self.targets: dict[str, str] = {}  # The files of CMake's targets.
         self.archives: set[str] = set()  # The static and import libraries that it made.
@@ -91,9 +94,10 @@ class ShimServer:
     def _dispatch(self, shim: ShimCall) -> None:
         if shim.tool in BINUTILS:
             return shim.run(self._machine.gcc(self._machine.bench.platform, shim.tool), *shim.words)
-        handlers = {
+        handlers: dict[str, Callable[[ShimCall], None]] = {
             "nvcc": self._compilers.nvcc,
             "ninja": self._ninja,
+            "git": self.git,
             RUN_BUILT: self.twins.run,
             IMPORT_BUILT: self.twins.import_module,
             LOAD_BUILT: self.twins.load,

@@ -13,8 +13,15 @@ _READ = re.compile(
 )
 
 
+def _text_of(script: Path) -> str:
+    return script.read_text("latin-1") if script.is_file() else ""
+
+
+def imports_torch(script: Path) -> bool:
+    return bool(re.search(r"(?m)^\s*(import|from) torch\b", _text_of(script)))
+
+
 def switches_in(script: Path, names: re.Pattern[str]) -> tuple[str, ...]:
     """Each as `NAME`, or as `NAME=value` if the script compares it with one."""
-    text = script.read_text("latin-1") if script.is_file() else ""
-    found = (pair for pair in _READ.findall(text) if names.search(pair[0]))
+    found = (pair for pair in _READ.findall(_text_of(script)) if names.search(pair[0]))
     return tuple(dict.fromkeys("=".join(filter(None, pair)) for pair in found))

@@ -16,6 +16,7 @@ from pants_cuda.backend.job import FULL_API, LIMITED_API, ShippedBinary, TidyWhe
 from pants_cuda.binaries import elf, pe
 from pants_cuda.binaries.image import open_image
 from pants_cuda.binaries.library import Library, read_library
+from pants_cuda.facts.cuda_libs import ONLY_IN_ARCHIVES
 from pants_cuda.facts.schemes import DATA, in_site_packages, programs_folder
 from pants_cuda.sandbox.hashing import sha256_of
 
@@ -50,6 +51,12 @@ def _python_use(file: Path, library: Library, abi3: bool) -> tuple[str | None, b
     inits = [name for name in exports if re.match(r"Py(Init|ModExport)U?_", name)]
     module = any(name.endswith(f"_{stem}") or stem == "__init__" for name in inits)
     return (LIMITED_API if limited else FULL_API) if uses or module else None, module
+
+
+def _needs_archive_for(file: Path) -> tuple[str, ...]:
+    with open_image(str(file)) as image:
+        imports = elf.Elf(image).imports if elf.is_host_code(image) else ()
+    return tuple(sorted(name for name in imports if re.fullmatch(ONLY_IN_ARCHIVES, name)))
 
 
 class Tidier:
@@ -135,6 +142,7 @@ class Tidier:
                     python_api=python_api,
                     module=module,
                     sms=tuple(dict.fromkeys((*library.cubins, *library.ptx))),
+                    needs_archive_for=_needs_archive_for(self._files[path]),
                 )
             )
         return TidyWheel(

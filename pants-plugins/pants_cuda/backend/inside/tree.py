@@ -13,10 +13,11 @@ from contextlib import suppress
 from pathlib import Path
 
 from pants_cuda.backend import paths
-from pants_cuda.backend.inside.machine import BuildMachine, files_below, is_untouched
+from pants_cuda.backend.inside.machine import BuildMachine, is_untouched
 from pants_cuda.backend.job import TreeChanges
 from pants_cuda.sandbox.hashing import sha256_of
 from pants_cuda.sandbox.layout import WORK, from_sandbox_root
+from pants_cuda.sandbox.walk import files_below
 
 LOG = f"{WORK}/events"
 # The kinds of record that `confine.c` writes. The last names a host, and the others a file.
@@ -25,7 +26,7 @@ READ, WRITTEN, RUN, NETWORK = "r", "w", "x", "n"
 # No compiler reads these, and they differ from pass to pass.
 _NO_SOURCE = re.compile(
     r"/CMakeFiles/(\d|CMakeScratch|CMakeTmp|(?!.*\.(h|hxx|c|cc|cpp|cxx|cu)$))|/CMakeCache\.txt"
-    r"|/meson-(private|logs|info)/|/\.(cmake/|ninja_)"
+    r"|/meson-(private|logs|info)/|/\.(cmake/|ninja_|git(/|$))"
     r"|\.(o|obj|a|d|gch|rsp|so[.\d]*|dll|pyd|exe|whl|ninja|cmake)$"
 )
 

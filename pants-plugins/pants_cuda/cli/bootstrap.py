@@ -1,4 +1,4 @@
-"""Installs what `./pants` runs: two Pythons, Pants and pex, each pinned by its sha256.
+"""Installs what `./pants` and `pants-cuda` run: two Pythons, Pants and pex, pinned by sha256.
 
 `env.sh` is written last and marks a whole installation, so an interrupted one is started again.
 """
@@ -19,7 +19,7 @@ import sysconfig
 from pathlib import Path
 
 PINS = Path(__file__).resolve().parent / "pins"
-REDACTION = PINS.parents[1] / "pants-plugins/pants_cuda/fetch/redaction.py"
+REDACTION = PINS.parents[1] / "fetch/redaction.py"
 PEX_VERSION = "2.33.10"
 PIP_WHEEL_FOLDERS = (
     Path(sysconfig.get_path("stdlib"), "ensurepip/_bundled"),
@@ -42,8 +42,8 @@ def run(*argv: object, **env: str) -> None:
     done.check_returncode()
 
 
-def pip(python: object, command: str, pins: str, *more: object, **env: str) -> None:
-    options = ("--quiet", "--disable-pip-version-check", "--require-hashes", "-r", PINS / pins)
+def pip(python: object, command: str, pins: Path, *more: object, **env: str) -> None:
+    options = ("--quiet", "--disable-pip-version-check", "--require-hashes", "-r", pins)
     # A variable, because older pips refuse the flag.
     run(python, "-m", "pip", command, *options, *more, PIP_ROOT_USER_ACTION="ignore", **env)
 
@@ -62,7 +62,7 @@ def find_pip() -> dict[str, str] | None:
 def borrow_pip(folder: Path) -> dict[str, str]:
     """Debian and Ubuntu leave pip out of python3, and keep its wheel in another package."""
     if not shutil.which("apt-get"):
-        sys.exit("./pants needs a python3 that has pip. Install pip, and run it again.")
+        sys.exit("Setting up Pants needs a python3 that has pip. Install pip, and run it again.")
     runpy.run_path(str(PINS.with_name("debian.py")))["unpack"](["python3-pip-whl"], folder)
     return {"PYTHONPATH": str(next(folder.glob("usr/share/python-wheels/pip-*.whl")))}
 
@@ -72,7 +72,7 @@ def install_rattler(folder: Path) -> None:
     if env is None:
         env = borrow_pip(folder.with_name("pip"))
     target = ("--no-warn-conflicts", "--target", folder)
-    pip(sys.executable, "install", "installer.txt", *target, **env)
+    pip(sys.executable, "install", PINS / "installer.txt", *target, **env)
 
 
 async def install_pythons(home: Path) -> None:
@@ -96,9 +96,9 @@ async def install_pythons(home: Path) -> None:
 def build_pex(python: Path, home: Path) -> str:
     """Pants would download pex from GitHub; its wheel can build the same file."""
     wheels, library, pex = home / "scratch/wheels", home / "scratch/pex", home / "pex"
-    pip(python, "download", "pex.txt", "--dest", wheels)
+    pip(python, "download", PINS / "pex.txt", "--dest", wheels)
     target = ("--no-warn-conflicts", "--target", library)
-    pip(python, "install", "pex.txt", "--no-index", "-f", wheels, *target)
+    pip(python, "install", PINS / "pex.txt", "--no-index", "-f", wheels, *target)
     run(
         *(python, "-m", "pex", "--no-index", "-f", wheels, f"pex=={PEX_VERSION}", "-c", "pex"),
         *("--python-shebang=/usr/bin/env python3", "--no-strip-pex-env", "--no-emit-warnings"),
@@ -116,10 +116,10 @@ def install(home: Path) -> None:
     print(f"Setting up Pants in {home}\n[1/4] py-rattler", flush=True)
     install_rattler(home / "scratch/rattler")
     print("[2/4] Python 3.9 for Pants and 3.12 for the tests", flush=True)
-    run(sys.executable, __file__, home, "--pythons", PYTHONPATH=str(home / "scratch/rattler"))
+    run(sys.executable, "-I", __file__, home, "--pythons")
     print("[3/4] Pants 2.17.1", flush=True)
     run(home / "python3.9/bin/python", "-m", "venv", home / "pants")
-    pip(home / "pants/bin/python", "install", "pants.txt")
+    pip(home / "pants/bin/python", "install", PINS / "pants.txt")
     client = home / "pants/lib/python3.9/site-packages/pants/bin/native_client"
     client.chmod(0o755)
     (home / "client").symlink_to(client)
@@ -139,9 +139,10 @@ def install(home: Path) -> None:
 
 def main() -> None:
     if sys.version_info < (3, 9):  # noqa: UP036
-        sys.exit("./pants needs a python3 of 3.9 or newer.")
+        sys.exit("Setting up Pants needs a python3 of 3.9 or newer.")
     home = Path(sys.argv[1]).absolute()
     if sys.argv[2:] == ["--pythons"]:
+        sys.path.insert(0, str(home / "scratch/rattler"))
         asyncio.run(install_pythons(home))
         os._exit(0)  # py-rattler's threads can crash an interpreter that is shutting down.
     home.parent.mkdir(parents=True, exist_ok=True)
@@ -149,7 +150,7 @@ def main() -> None:
         try:
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
-            print("Waiting for another ./pants to finish setting up.", flush=True)
+            print("Waiting for another run to finish setting up.", flush=True)
             fcntl.flock(lock, fcntl.LOCK_EX)
         if not (home / "env.sh").exists():
             install(home)
@@ -159,6 +160,6 @@ if __name__ == "__main__":
     try:
         main()
     except KeyboardInterrupt:
-        sys.exit("Interrupted. The next ./pants starts the set-up again.")
+        sys.exit("Interrupted. The next run starts the set-up again.")
     except (OSError, subprocess.CalledProcessError) as error:
-        sys.exit(f"Setting up Pants failed: {error}\nThe next ./pants starts the set-up again.")
+        sys.exit(f"Setting up Pants failed: {error}\nThe next run starts the set-up again.")
