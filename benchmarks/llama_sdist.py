@@ -9,11 +9,11 @@ import tempfile
 from pathlib import Path
 
 from installs import cache_folder, install_once  # pants: no-infer-dep
-from pants_cuda.cli.launcher import Launcher
+from pants_cuda.cli.launcher import OwnPants
 from pants_cuda.cli.packages import known_packages
-from pants_cuda.facts.sources import CONTENT, SDIST, Pin, Source
-from pants_cuda.fetch.settings import Network
-from pants_cuda.fetch.source_tool import download
+from pants_cuda.facts.sources import CONTENT, SDIST, Pin, Upstream
+from pants_cuda.fetch.settings import Network, Staging
+from pants_cuda.fetch.source_tool import FETCH_SOURCE, PinnedJob
 
 PACKAGE = known_packages()["llama-cpp-python"]
 # With every CPU variant.
@@ -37,11 +37,11 @@ cuda_wheel(name="wheel", dependencies=[":native"], toolchains=[":cu131"], archs=
 
 
 def _unpack(folder: Path) -> None:
-    source, pin = Source(SDIST, PACKAGE.name), Pin(PACKAGE.sha256, PACKAGE.version)
+    job, pants = PinnedJob(Upstream(SDIST, ""), Pin(PACKAGE.sha256, PACKAGE.version)), OwnPants()
     with tempfile.TemporaryDirectory(dir=folder) as scratch:
-        if download(source, pin, Network(scratch, Launcher().indexes), Path(scratch)) != pin:
-            raise SystemExit(f"{PACKAGE.name}'s sdist doesn't have the sha256 {pin.sha256}.")
-        with tarfile.open(Path(scratch, CONTENT)) as members:
+        network = Network(scratch, pants.indexes)
+        pants.ask(FETCH_SOURCE, Staging(job, f"{scratch}/sdist", network, address=PACKAGE.name))
+        with tarfile.open(Path(scratch, "sdist", CONTENT)) as members:
             members.extractall(Path(scratch, "tree"), filter="data")
         (top,) = Path(scratch, "tree").iterdir()
         for name in os.listdir(top):

@@ -9,6 +9,7 @@ python_tests(
         (
             "test_backends.py",
             "test_cmake_habits.py",
+            "test_downloads.py",
             "test_hermetic.py",
             "test_matrix.py",
             "test_random_projects.py",

@@ -252,6 +252,11 @@ import urllib.request
 try: urllib.request.urlopen("https://wheels.invalid/prebuilt.whl")
 except OSError: pass
 """
+BY_SOCKET = """
+import socket
+try: socket.create_connection(("wheels.invalid", 443))
+except OSError: pass
+"""
 SMUGGLED = """
 os.system("/pants-cuda/.cuda/gcc/bin/*-gcc -shared -xc /dev/null -o pk/libsly.so")
 open("MANIFEST.in", "w").write("include pk/*.so")
@@ -264,8 +269,9 @@ setuptools.setup = lambda **given: setup(include_package_data=True, **given)
     ("first", "source", "said"),
     [
         ("open('/etc/hostname')", "", ["/etc/hostname", "none of this machine's files"]),
-        ("import subprocess; subprocess.run('git')", "", ["'git'", "faulty/setup.py"]),
-        (SWALLOWED, "", ["tried to reach wheels.invalid"]),
+        ("import subprocess; subprocess.run('perl')", "", ["'perl'", "faulty/setup.py"]),
+        (SWALLOWED, "", ['url="https://wheels.invalid/prebuilt.whl"']),
+        (BY_SOCKET, "", ["tried to reach wheels.invalid"]),
         (SMUGGLED, "", ["pk/libsly.so would ship", "wasn't linked by its cc"]),
         ("", "#error no such luck", ["faulty/a.c:2:2: error: #error no such luck"]),
         (

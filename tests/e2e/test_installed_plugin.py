@@ -3,14 +3,18 @@
 That repository is the one in the README and the start page, so their examples are built as written.
 """
 
+import os
 import re
 import shutil
+import subprocess
 
 import pytest
 
 from support import packages
+from support.git import repository
 from support.packages import library_in, members
 from support.project import PLUGIN_FOLDER, REPOSITORY, new_project
+from support.projects import SETUPTOOLS, build_system, environment_with, module_source, printed_by
 
 BLOCK = re.compile(r"^```\w*\n(.*?)^```", re.DOTALL | re.MULTILINE)
 TARGET = re.compile(r"^(cuda_\w+|python_tests)\(", re.MULTILINE)
@@ -74,3 +78,42 @@ def test_every_build_example_in_the_docs_is_valid(project):
     with_ours = {path.rpartition("/")[0] for path, text in blocks if "\ncuda_" in f"\n{text}"}
     assert len(with_ours) > 5
     assert with_ours <= {address.partition(":")[0] for address in listed.split()}
+
+
+def test_the_command_builds_a_folder_as_it_is_and_init_writes_the_same_build(plugin, tmp_path):
+    command = environment_with(plugin, tmp_path / "tools").with_name("pants-cuda")
+    system = build_system("setuptools.build_meta", SETUPTOOLS, "setuptools-scm==9.2.2")
+    files = {
+        "pyproject.toml": f'{system}[project]\nname = "pk"\ndynamic = ["version"]\n'
+        'readme = "BUILD.md"\n[tool.setuptools_scm]\n',
+        "setup.py": """\
+import os, setuptools
+module = setuptools.Extension("m", ["m.c"], define_macros=[("VALUE", os.environ["VALUE"])])
+setuptools.setup(py_modules=[], ext_modules=[module])
+""",
+        "m.c": module_source("m", "VALUE"),
+        "BUILD.md": "# How to build it",
+        **dict.fromkeys(("vendor/a/BUILD.bazel", "vendor/BUILD"), 'load("@x//:y.bzl", "z")'),
+    }
+    repository(folder := tmp_path / "pk", files, "v3.1")
+    env = {k: v for k, v in os.environ.items() if not k.startswith(("PEX_", "PYTEST_", "PYTHON"))}
+
+    def run(*arguments):
+        done = subprocess.run([command, *arguments], cwd=folder, env=env, capture_output=True)
+        assert done.returncode == 0, done.stderr.decode()
+
+    def state():
+        return {path: path.lstat().st_mtime_ns for path in (folder, *folder.rglob("*"))}
+
+    flags, before = ("--cuda=13.1", "--archs=", "--env=VALUE=6 * 7"), state()
+    run("build", *flags, "-o", tmp_path / "out")
+    assert state() == before
+    (wheel,) = (tmp_path / "out").iterdir()
+    assert wheel.name.startswith("pk-3.1") and "How to build it" in packages.metadata(wheel)
+    assert (
+        printed_by(environment_with(wheel, tmp_path / "user"), "import m; print(m.value)") == "42"
+    )
+    run("init", *flags)
+    assert plugin.name in (folder / "pants.toml").read_text()
+    run("pants", "--no-pantsd", "package", "::")
+    assert (folder / "dist" / wheel.name).read_bytes() == wheel.read_bytes()

@@ -5,7 +5,8 @@ import re
 
 import pytest
 
-from support.packages import call, library_in, members, metadata, one_library, tool
+from support.packages import call, library_in, members, metadata, one_library, python, tool, unpack
+from support.projects import cmake_project
 
 LIBRARIES = """
     cuda_locked_library(
@@ -142,3 +143,39 @@ def test_a_mistake_is_named(project, fields, said):
         assert said in project.refused("package", "src/wrong:wheel").stderr
     finally:
         project.write({"src/wrong/BUILD": ""})
+
+
+def test_a_library_that_is_a_link_in_its_package_is_found_and_ships(project, tmp_path):
+    locked = """
+        cuda_locked_library(
+            name="blas",
+            conda=[
+                "openblas==0.3.30=pthreads*",
+                "libopenblas==0.3.30=pthreads*",
+                "libgfortran5==15.2.0",
+                "libgcc==15.2.0",
+            ],
+            libraries=["openblas", "gfortran", "quadmath"],
+            license="BSD-3-Clause",
+        )
+    """
+    cmake = """
+        project(dots C)
+        find_package(BLAS REQUIRED)
+        add_library(dots SHARED dots.c)
+        target_link_libraries(dots PRIVATE BLAS::BLAS)
+        install(TARGETS dots DESTINATION dots)
+    """
+    source = """
+        double ddot_(int *, double *, int *, double *, int *);
+        int square(int n) { int one = 1; double x = n; return ddot_(&one, &x, &one, &x, &one); }
+    """
+    files = cmake_project("dots", cmake, {"dots.c": source}, fields='dependencies=["blas"]')
+    project.write({"blas/BUILD": locked, **files})
+    project.run("cuda-lock", "blas")
+    site = unpack(project.package("dots:wheel").wheel, tmp_path)
+    assert (
+        python(site, f"import ctypes; print(ctypes.CDLL('{site}/dots/libdots.so').square(7))")
+        == "49"
+    )
+    assert len(list(site.glob("dots/libopenblas*"))) == 1

@@ -172,7 +172,7 @@ def _version_of_origin(
             f"{build.address}, field `origin`: the project takes its version from git's history,"
             " which a cuda_source lacks. Pin a tag or an sdist, or set `version` on the cuda_wheel."
         )
-    path = posixpath.join(build.target.address.spec_path, ".git_archival.txt")
+    path = posixpath.join(build.folder, ".git_archival.txt")
     text = f"node: {pin.commit}\ndescribe-name: {pin.ref.removeprefix('refs/tags/')}\n"
     return {path: FileContent(path, text.encode())}
 

@@ -23,6 +23,7 @@ enabled = false
 
 [python]
 interpreter_constraints = ["CPython==3.12.*"]
+pip_version = "latest"
 
 [python-infer]
 use_rust_parser = true

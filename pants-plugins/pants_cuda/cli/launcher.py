@@ -44,7 +44,7 @@ def installation_folder() -> Path:
     return cache_folder() / hashlib.sha256(b"".join(map(Path.read_bytes, files))).hexdigest()[:12]
 
 
-class Launcher:
+class OwnPants:
     """It installs Pants only once that is needed."""
 
     @cached_property

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from pants_cuda.cli import build_files, workspace
 from pants_cuda.cli.arguments import parser
-from pants_cuda.cli.launcher import Launcher, cache_folder
+from pants_cuda.cli.launcher import OwnPants, cache_folder
 from pants_cuda.cli.subject import Subject, find_subject
 from pants_cuda.cli.wheels import Wheels, choose_wheels
 from pants_cuda.errors import CudaError
@@ -36,7 +36,7 @@ def _say_once() -> None:
         mark.touch()
 
 
-def _write(root: Path, files: dict[str, str], wheels: Wheels, pants: Launcher) -> int:
+def _write(root: Path, files: dict[str, str], wheels: Wheels, pants: OwnPants) -> int:
     """Also locks the releases for which the plugin ships no lock."""
     for name, text in files.items():
         (root / name).unlink(missing_ok=True)
@@ -51,7 +51,7 @@ def _deliver(wheel: Path, folder: Path) -> None:
     os.replace(partial, folder / wheel.name)
 
 
-def build(options: Namespace, subject: Subject, wheels: Wheels, pants: Launcher) -> int:
+def build(options: Namespace, subject: Subject, wheels: Wheels, pants: OwnPants) -> int:
     output = Path(options.output)
     if not options.plan:
         output.mkdir(parents=True, exist_ok=True)
@@ -74,7 +74,7 @@ def build(options: Namespace, subject: Subject, wheels: Wheels, pants: Launcher)
     return 0
 
 
-def init(subject: Subject, wheels: Wheels, pants: Launcher) -> int:
+def init(subject: Subject, wheels: Wheels, pants: OwnPants) -> int:
     root = subject.folder or Path.cwd()
     in_git = any((folder / ".git").exists() for folder in (root, *root.parents))
     plugin = build_files.installed_plugin() or {"pythonpath": [str(pants.plugin_folder())]}
@@ -92,8 +92,8 @@ def main() -> int:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         if sys.argv[1:2] == ["pants"]:
-            Launcher().become_pants(sys.argv[2:])
-        options, pants = parser().parse_args(), Launcher()
+            OwnPants().become_pants(sys.argv[2:])
+        options, pants = parser().parse_args(), OwnPants()
         subject = find_subject(options, pants)
         wheels = choose_wheels(options, subject)
         if options.command == "init":

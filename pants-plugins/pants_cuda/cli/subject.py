@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from pants_cuda.cli.launcher import Launcher, cache_folder
+from pants_cuda.cli.launcher import OwnPants, cache_folder
 from pants_cuda.cli.packages import KnownPackage, known_package
 from pants_cuda.cli.peek_tool import BUILD_FILES, PEEK, needs_torch
 from pants_cuda.errors import CudaError, blaming
@@ -20,7 +20,7 @@ from pants_cuda.facts.sources import (
     REVISION,
     SDIST,
     URL,
-    Source,
+    Upstream,
     dump_source_lock,
     name_for,
 )
@@ -39,7 +39,7 @@ class Subject:
     sources: dict[str, dict[str, str]] = field(default_factory=dict)  # By the target's name.
     locks: dict[str, str] = field(default_factory=dict)  # By the file's name.
 
-    def pin(self, name: str, source: Source, pants: Launcher) -> bool:
+    def pin(self, name: str, source: Upstream, pants: OwnPants) -> bool:
         """Adds a `cuda_source` for what is there now. Returns whether that needs PyTorch."""
         print(f"Pinning {name_for(source.address.partition('==')[0])}", file=sys.stderr, flush=True)
         network = Network(str(cache_folder()), pants.indexes)
@@ -59,14 +59,14 @@ class Subject:
         return f"{name}_{len(self.sources)}" if name in self.sources else name
 
 
-def _address(text: str) -> Source | None:
+def _address(text: str) -> Upstream | None:
     """As pip spells them."""
     if text.startswith("git+"):
         address, _, rev = text.removeprefix("git+").rpartition("@")
         if not re.fullmatch(GIT_ADDRESS, address) or not re.fullmatch(REVISION, rev):
             raise CudaError("write a repository with its tag or commit, as git+https://…/x.git@v1.")
-        return Source(GIT, address, rev)
-    return Source(URL, text) if re.match(r"(https?|file)://", text) else None
+        return Upstream(GIT, address, rev)
+    return Upstream(URL, text) if re.match(r"(https?|file)://", text) else None
 
 
 def _holds_project(folder: Path) -> bool:
@@ -83,7 +83,7 @@ def _of_folder(folder: Path) -> Subject:
     return Subject(folder.resolve(), needs_torch=needs_torch(files))
 
 
-def _of_package(requirement: str, pants: Launcher) -> Subject:
+def _of_package(requirement: str, pants: OwnPants) -> Subject:
     name, _, version = requirement.partition("==")
     if not re.fullmatch(r"\w[\w.-]*(==\d[\w.!+]*)?", requirement, re.ASCII):
         raise CudaError(f"{requirement!r} is no folder, NAME or NAME==VERSION. Correct it.")
@@ -91,7 +91,7 @@ def _of_package(requirement: str, pants: Launcher) -> Subject:
     if known and version in ("", known.version):
         subject.sources[ORIGIN] = {SDIST: f"{known.name}=={known.version}", "sha256": known.sha256}
     else:
-        subject.needs_torch = subject.pin(ORIGIN, Source(SDIST, requirement), pants)
+        subject.needs_torch = subject.pin(ORIGIN, Upstream(SDIST, requirement), pants)
     if known:
         subject.needs_torch, subject.project = bool(known.torch), dict(known.project)
         for fields in known.downloads:
@@ -99,10 +99,10 @@ def _of_package(requirement: str, pants: Launcher) -> Subject:
     return subject
 
 
-def _find(text: str, pants: Launcher) -> Subject:
+def _find(text: str, pants: OwnPants) -> Subject:
     path = Path(text)
     is_path = text.startswith(".") or os.sep in text or text.endswith((".tar.gz", ".zip"))
-    local = Source(URL, path.resolve().as_uri()) if is_path and os.path.isfile(path) else None
+    local = Upstream(URL, path.resolve().as_uri()) if is_path and os.path.isfile(path) else None
     if source := _address(text) or local:
         subject = Subject()
         subject.needs_torch = subject.pin(ORIGIN, source, pants)
@@ -110,7 +110,7 @@ def _find(text: str, pants: Launcher) -> Subject:
     return _of_folder(path) if is_path or _holds_project(path) else _of_package(text, pants)
 
 
-def find_subject(options: Namespace, pants: Launcher) -> Subject:
+def find_subject(options: Namespace, pants: OwnPants) -> Subject:
     """The flags add to a known package's settings, and replace their namesakes."""
     subject = _find(options.subject, pants)
     for text in options.download:

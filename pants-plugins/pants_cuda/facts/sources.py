@@ -23,7 +23,7 @@ CONTENT, COMMIT = "content", "commit"
 
 
 @dataclass(frozen=True)
-class Source:
+class Upstream:
     kind: str
     address: str  # For an sdist, a name with or without `==version`.
     rev: str = ""
@@ -42,7 +42,7 @@ class Pin:
     ref: str = ""  # The tag or branch that led to the commit, such as `refs/tags/v1`.
 
 
-def dump_source_lock(source: Source, pin: Pin) -> str:
+def dump_source_lock(source: Upstream, pin: Pin) -> str:
     document = {"format": SOURCE_FORMAT, "source": source.identity, **asdict(pin)}
     return json.dumps(document, indent=2) + "\n"
 

@@ -12,7 +12,7 @@ import tempfile
 from pathlib import Path
 
 from pants_cuda.errors import CudaError
-from pants_cuda.facts.sources import COMMIT, CONTENT, Pin, Source
+from pants_cuda.facts.sources import COMMIT, CONTENT, Pin, Upstream
 from pants_cuda.fetch.redaction import origin, redact
 from pants_cuda.fetch.settings import Network
 from pants_cuda.sandbox.hashing import sha256_of
@@ -96,7 +96,7 @@ def _archive(checkout: _Checkout, path: Path) -> str:
     return listing.hexdigest()
 
 
-def download_commit(source: Source, pin: Pin | None, network: Network, folder: Path) -> Pin:
+def download_commit(source: Upstream, pin: Pin | None, network: Network, folder: Path) -> Pin:
     if not shutil.which("git"):
         raise CudaError("this machine has no git. Install it, or use the `url` of an archive.")
     with tempfile.TemporaryDirectory(dir=folder) as scratch:

@@ -8,7 +8,7 @@ from packaging.utils import canonicalize_name, parse_sdist_filename
 from packaging.version import InvalidVersion, Version
 
 from pants_cuda.errors import CudaError
-from pants_cuda.facts.sources import CONTENT, MAX_SOURCE_BYTES, SDIST, Pin, Source
+from pants_cuda.facts.sources import CONTENT, MAX_SOURCE_BYTES, SDIST, Pin, Upstream
 from pants_cuda.fetch.fetcher import Fetcher
 from pants_cuda.fetch.index import Link
 from pants_cuda.fetch.network import Response, TransferError
@@ -73,7 +73,7 @@ def _receive(reply: Response, path: Path) -> None:
                 raise too_large
 
 
-def download_file(source: Source, pin: Pin | None, network: Network, folder: Path) -> Pin:
+def download_file(source: Upstream, pin: Pin | None, network: Network, folder: Path) -> Pin:
     fetcher, url, version, listed = Fetcher(network), source.address, "", None
     try:
         if source.kind == SDIST:

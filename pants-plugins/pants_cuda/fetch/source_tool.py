@@ -7,12 +7,12 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from pants_cuda.errors import CudaError
-from pants_cuda.facts.sources import GIT, Pin, Source
+from pants_cuda.facts.sources import GIT, Pin, Upstream
 from pants_cuda.fetch.settings import Network, Staging
 from pants_cuda.sandbox.tool import Tool
 
 
-def download(source: Source, pin: Pin | None, network: Network, folder: Path) -> Pin:
+def download(source: Upstream, pin: Pin | None, network: Network, folder: Path) -> Pin:
     """Writes `CONTENT` in the folder, and says what it is. With no pin, it takes the newest."""
     from pants_cuda.fetch.git_source import download_commit
     from pants_cuda.fetch.source_files import download_file
@@ -22,7 +22,7 @@ def download(source: Source, pin: Pin | None, network: Network, folder: Path) ->
 
 @dataclass(frozen=True)
 class SourceLockJob:
-    source: Source
+    source: Upstream
     network: Network
 
 
@@ -33,7 +33,7 @@ def pin_source(job: SourceLockJob) -> Pin:
 
 @dataclass(frozen=True)
 class PinnedJob:
-    source: Source  # With no address, which comes outside the cache key.
+    source: Upstream  # With no address, which comes outside the cache key.
     pin: Pin
 
 

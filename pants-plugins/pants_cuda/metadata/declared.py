@@ -79,6 +79,12 @@ def python_range(text: str) -> Any:
     return None
 
 
+async def _declared_in(digest: Digest) -> Declared:
+    for file in await get_digest_contents(digest):
+        return Declared(re.sub(r"\r\n?", "\n", webencodings.decode(file.content, "utf-8")[0]))
+    return Declared()
+
+
 async def read_declared(path: str) -> Declared:
     paths = [] if path.startswith(("/", "../")) else [path]
     await ensure_fresh(paths)
@@ -89,9 +95,3 @@ async def declared_among(files: Mapping[str, FileEntry], path: str) -> Declared:
     """For a project whose files aren't the repository's."""
     wanted = [files[path]] if path in files else []
     return await _declared_in(await create_digest(CreateDigest(wanted)))
-
-
-async def _declared_in(digest: Digest) -> Declared:
-    for file in await get_digest_contents(digest):
-        return Declared(re.sub(r"\r\n?", "\n", webencodings.decode(file.content, "utf-8")[0]))
-    return Declared()

@@ -22,7 +22,7 @@ from pants.util.strutil import softwrap
 from pants_cuda.engine.globs import escape_glob
 from pants_cuda.errors import CudaError
 from pants_cuda.facts import sources
-from pants_cuda.facts.sources import GIT, SDIST, URL, Source
+from pants_cuda.facts.sources import GIT, SDIST, URL, Upstream
 from pants_cuda.targets.fields import CheckedString, checked_by
 
 # `pants help` evaluates the hints of `compute_value`, and Python 3.9 has no `|` for this.
@@ -140,9 +140,9 @@ class CudaSource(Target):
         return [field for field in fields if field.value]
 
     @property
-    def source(self) -> Source:
+    def source(self) -> Upstream:
         (field,) = self._given()
-        return Source(field.alias, field.value, self[SourceRevField].value or "")
+        return Upstream(field.alias, field.value, self[SourceRevField].value or "")
 
     def _fault(self) -> str | None:
         if len(self._given()) != 1:

@@ -32,7 +32,7 @@ from pants_cuda.engine.stage_rules import download_part, stage
 from pants_cuda.engine.tool_rules import Sandbox, run_tool
 from pants_cuda.errors import CudaError, blaming
 from pants_cuda.facts import sources
-from pants_cuda.facts.sources import GIT, SDIST, Pin, Source
+from pants_cuda.facts.sources import GIT, SDIST, Pin, Upstream
 from pants_cuda.fetch.recipes import tool_part
 from pants_cuda.fetch.source_tool import FETCH_SOURCE, PinnedJob
 from pants_cuda.targets.source import (
@@ -85,7 +85,7 @@ async def prepare_source(request: PinnedRequest) -> PinnedSource:
             f"{target.address}, field `patches`: the repository has no {path}. Give its path from"
             " the BUILD file, and check that .gitignore doesn't match it."
         )
-    job = PinnedJob(Source(source.kind, ""), replace(pin, ref=""))
+    job = PinnedJob(Upstream(source.kind, ""), replace(pin, ref=""))
     content = await stage(FETCH_SOURCE, job, f"Fetch {target.address}", source.address)
     with_git = {prepare_tool.GIT_MOUNT: await download_part(tool_part("git"))}
     sandbox = Sandbox(
