@@ -42,6 +42,18 @@ HABITS = {
         "[lib('libhub.so').from_hub(), lib('libspoke.so').from_spoke()]",
         [1, 2],
     ),
+    "an_archive_is_made_with_link_time_optimisation_on": Habit(
+        """
+        set(CMAKE_INTERPROCEDURAL_OPTIMIZATION ON)
+        add_library(optimised STATIC inner.c)
+        add_library(whole_program SHARED a.c)
+        target_link_libraries(whole_program PRIVATE optimised)
+        install(TARGETS whole_program DESTINATION pk)
+        """,
+        {"inner.c": returning(9, "inner"), "a.c": returning("inner()", before="int inner(void);")},
+        "lib('libwhole_program.so').f()",
+        9,
+    ),
     "exclude_libs_hides_vendored_code": Habit(
         """
         add_library(rival SHARED rival.c)

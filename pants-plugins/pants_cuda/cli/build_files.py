@@ -36,10 +36,18 @@ def _literal(value: Any) -> str:
     return str(value) if isinstance(value, bool) else json.dumps(value, ensure_ascii=False)
 
 
+def _long_field(key: str, value: Any) -> str:
+    line = f"    {key}={_literal(value)},\n"
+    if len(line) <= _LONGEST_LINE or not isinstance(value, dict):
+        return line
+    entries = "".join(f"        {_literal(k)}: {_literal(v)},\n" for k, v in value.items())
+    return f"    {key}={{\n{entries}    }},\n"
+
+
 def _target(kind: str, name: str, fields: Mapping[str, Any]) -> str:
     arguments = [f"{key}={_literal(value)}" for key, value in {"name": name, **fields}.items()]
     line = f"{kind}({', '.join(arguments)})\n"
-    lines = "".join(f"    {argument},\n" for argument in arguments)
+    lines = "".join(_long_field(*item) for item in {"name": name, **fields}.items())
     return line if len(line) <= _LONGEST_LINE else f"{kind}(\n{lines})\n"
 
 

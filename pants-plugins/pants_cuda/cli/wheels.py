@@ -138,7 +138,9 @@ def _paired(toolkits: Sequence[str], torches: Sequence[str]) -> dict[str, list[s
 def choose_wheels(options: Namespace, subject: Subject) -> Wheels:
     """With no --like, the environment is the one that runs this command."""
     like, known = read_environment(options.like or sys.executable), subject.known
-    driver = Driver() if options.archs is not None else probe_driver()
+    # A package that compiles its kernels as it runs has no SMs.
+    archs = known.wheel.get("archs", options.archs) if known else options.archs
+    driver = probe_driver() if options.archs is None else Driver()
     torches = _torches(options, subject, like)
     usual = like.cuda or (known and known.cuda) or _usual_cuda(driver)
     toolkits: dict[str, list[str]] = {} if torches else {_toolkit(usual): []}
@@ -149,7 +151,7 @@ def choose_wheels(options: Namespace, subject: Subject) -> Wheels:
         toolkits = _paired(list(map(_toolkit, options.cuda)), torches)
     python = like.python if options.like or like.python in PYTHONS else _USUAL_PYTHON
     fields = {
-        "archs": _archs(driver) if options.archs is None else options.archs,
+        "archs": _archs(driver) if archs is None else archs,
         "pythons": list(dict.fromkeys(options.python or [parse_python(python).name])),
         "platforms": list(dict.fromkeys(options.platform or ())),
         **(known.wheel if known else {}),

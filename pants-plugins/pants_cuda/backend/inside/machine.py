@@ -23,6 +23,8 @@ BINUTILS = (
     *("ar", "as", "cpp", "dlltool", "ld", "nm", "objcopy", "objdump", "ranlib", "readelf"),
     *("size", "strings", "strip", "windres"),
 )
+# gcc has versions of these for link-time optimisation. Our objects need only the plain ones.
+WITH_LTO = ("ar", "nm", "ranlib")
 # The shims for a program, a Python module and a library that the build made and wants to run.
 RUN_BUILT, IMPORT_BUILT, LOAD_BUILT = "run-built", "import-built", "load-built"
 REAL_NVCC = f"{paths.TOOLKIT}/bin/real-nvcc"
@@ -132,6 +134,7 @@ class BuildMachine:
     def _add_programs(self) -> None:
         platform = self.bench.platform
         tools = [name for name in BINUTILS if self.real(self.gcc(platform, name)).exists()]
+        tools += (f"gcc-{name}" for name in WITH_LTO)
         native = (f"{LINUX_X86_64.triple}-{name}" for name in ("gcc", "g++"))
         for name in (
             *COMPILERS,

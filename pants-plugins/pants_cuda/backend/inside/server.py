@@ -92,8 +92,8 @@ class ShimServer:
         raise ShimExit(status, "")
 
     def _dispatch(self, shim: ShimCall) -> None:
-        if shim.tool in BINUTILS:
-            return shim.run(self._machine.gcc(self._machine.bench.platform, shim.tool), *shim.words)
+        if (tool := shim.tool.removeprefix("gcc-")) in BINUTILS:
+            return shim.run(self._machine.gcc(self._machine.bench.platform, tool), *shim.words)
         handlers: dict[str, Callable[[ShimCall], None]] = {
             "nvcc": self._compilers.nvcc,
             "ninja": self._ninja,
