@@ -45,7 +45,7 @@ def reason_in(printed: str) -> str:
     else:
         ours = re.split(r"(?<=\.)\s", ours)[0]
     text = " ".join(ours.split())
-    return (text[:1].upper() + text[1:])[:_LONGEST_REASON]
+    return re.sub(r"^[a-z](?=[a-z]* )", lambda first: first[0].upper(), text)[:_LONGEST_REASON]
 
 
 def run(name: str, stage: str, argv: list[Any], folder: str, **env: str) -> tuple[bool, str]:

@@ -31,6 +31,7 @@ def check_device_code(
             f"{build.where}: its build compiled no CUDA source, so the wheel would be for the CPU"
             f" alone. Turn CUDA on with the field `env` or `config_settings`.{cause} For a wheel"
             " with no kernels, remove the wheel's field `archs`."
+            + "".join(f"\n  {line}" for line in result.not_found)
             + "".join(f"\n\nIt went on after this failure:\n{text}" for text in failures[:1])
         )
     lists = [group.binary.compilations[0].archs for group in with_cuda]
