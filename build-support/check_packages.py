@@ -26,6 +26,7 @@ RESULTS, PAGE, DIST = CHECKS / "results.json", ROOT / "docs/packages.md", ROOT /
 FORMAT = 1
 STAGES = {"plan": "All compiles planned", "build": "Built whole", "test": "Tested on a GPU"}
 HEADER = "| Package | PyTorch | Compiles (CUDA) | How far | Settings, or what stops it |\n"
+_FIRST_ERROR = r"(?m)(^\w*(?:Error|Exception): .*|\berror: .*)|^CMake Error.*\n((?:  .+\n)+)"
 _LONGEST_REASON = 220
 
 
@@ -38,8 +39,8 @@ def reason_in(printed: str) -> str:
     ours = printed.rpartition("CudaError: ")[2].replace("//:project", "").strip()
     ours = re.sub(r"^(\(.*?\))?[:,] ", "", ours)
     if ours.startswith("its build failed."):
-        own = re.search(r"(?m)^\w*Error: .*|\berror: .*|^CMake Error.*\n(.+\n)*", ours)
-        ours = own[0] if own else ours
+        own = re.search(_FIRST_ERROR, ours)
+        ours = own[1] or own[2] if own else ours
     elif pins := re.findall(r'cuda_source\(name="(\w+)"', ours):
         ours = f"It downloads {', '.join(pins)}, which the list doesn't pin."
     else:

@@ -25,7 +25,8 @@ include(ExternalProject)
 file(DOWNLOAD {host}/helper.cmake?raw=1 ${{CMAKE_BINARY_DIR}}/helper.cmake TLS_VERIFY ON)
 include(${{CMAKE_BINARY_DIR}}/helper.cmake)
 FetchContent_Declare(tagged GIT_REPOSITORY {host}/tagged.git GIT_TAG v1 GIT_SHALLOW ON)
-FetchContent_Declare(nested GIT_REPOSITORY git@example.invalid:nested.git GIT_TAG {nested:.9})
+FetchContent_Declare(nested GIT_REPOSITORY git@example.invalid:nested.git GIT_TAG {nested:.9}
+  GIT_SUBMODULES sub)
 FetchContent_Declare(branch GIT_REPOSITORY {host}/branch GIT_TAG origin/main
   PATCH_COMMAND patch -p1 -i ${{CMAKE_SOURCE_DIR}}/own.patch)
 FetchContent_Declare(packed URL http://example.invalid/packed.tar.gz URL_HASH SHA256={packed})

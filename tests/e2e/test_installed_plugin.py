@@ -92,6 +92,7 @@ module = setuptools.Extension("m", ["m.c"], define_macros=[("VALUE", os.environ[
 setuptools.setup(py_modules=[], ext_modules=[module])
 """,
         "m.c": module_source("m", "VALUE"),
+        "dist/older-1-py3-none-any.whl": "",
         "BUILD.md": "# How to build it",
         **dict.fromkeys(("vendor/a/BUILD.bazel", "vendor/BUILD"), 'load("@x//:y.bzl", "z")'),
     }

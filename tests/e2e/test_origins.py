@@ -20,6 +20,10 @@ FILES = {
     "m.c": module_source("m", "VALUE", '#include "vendor/value.h"'),
     "pk/__init__.py": "",
 }
+POINTER = {
+    "vendor/value.h": VALUE.format(1),
+    "pk/weights.py": "version https://git-lfs.github.com/spec/v1\n",
+}
 
 
 def building(folder, source, fields="", wheel=""):
@@ -116,9 +120,10 @@ def test_a_file_that_has_changed_since_it_was_pinned_is_refused(project, tmp_pat
         ),
         (FILES, patch_of("../outside", "", "new\n"), "doesn't apply"),
         ({**FILES, "../outside": ""}, None, "'../outside' leads out of its folder"),
+        ({**FILES, **POINTER}, None, "pk/weights.py would ship, and is only Git LFS's pointer"),
         ({"README": ""}, None, "field `origin`: it holds neither"),
     ],
-    ids=["stale patch", "patch that leaves", "archive that leaves", "no project"],
+    ids=["stale patch", "patch that leaves", "archive that leaves", "LFS", "no project"],
 )
 def test_a_faulty_source_is_refused(project, tmp_path, files, patch, said):
     sha256 = write_archive(tmp_path / "a.tar.gz", files)

@@ -272,7 +272,7 @@ PRINTED = """\
 def test_a_terminal_gets_a_bar_in_place_of_the_steps_and_a_log_gets_lines():
     user, terminal = pty.openpty()
     with open(terminal, "w") as stream:
-        show_output(PRINTED, stream, Path("out"))
+        show_output(PRINTED, stream, {"dist/": "out/"})
         print("end", file=stream, flush=True)
         shown = b""
         while b"end" not in shown:
@@ -280,7 +280,7 @@ def test_a_terminal_gets_a_bar_in_place_of_the_steps_and_a_log_gets_lines():
     assert b"[######------------------] 1/4 Compile a.cu" in shown
     left = [line.rpartition("\x1b[K")[2] for line in shown.decode().split("\r\n")]
     assert left == ["[WARN] Mind this.", "Wrote out/a.whl", "end", ""]
-    show_output(PRINTED, log := io.StringIO(), Path("out"))
+    show_output(PRINTED, log := io.StringIO(), {"dist/": "out/"})
     assert "\x1b" not in log.getvalue() and "Sources: 1 of 4" in log.getvalue()
 
 

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterable
-from pathlib import Path
+from collections.abc import Iterable, Mapping
 from typing import TextIO
 
 _TIME = re.compile(r"^[\d:.]+ (\[INFO\] )?(?=\[(WARN|ERROR)\]|(?<=\] ))")
@@ -19,7 +18,7 @@ def bar(done: int, total: int) -> str:
     return f"[{'#' * filled}{'-' * (_WIDTH - filled)}] {f'{done}/{total} ' if total else ''}"
 
 
-def show_output(lines: Iterable[str], stream: TextIO, dist: Path) -> None:
+def show_output(lines: Iterable[str], stream: TextIO, renamed: Mapping[str, str]) -> None:
     terminal, count, step = stream.isatty(), (0, 0), "Starting Pants"
 
     def draw(text: str) -> None:
@@ -36,6 +35,8 @@ def show_output(lines: Iterable[str], stream: TextIO, dist: Path) -> None:
             step = line.partition(" ")[2].strip() if line.startswith("Starting: ") else step
             hidden = line.startswith(("Starting: ", "Canceled: "))
             hidden = hidden or (terminal and bool(counted or line.startswith("Completed: ")))
-            draw("" if hidden else line.replace("Wrote dist/", f"Wrote {dist}/"))
+            for old, new in renamed.items():
+                line = line.replace(old, new)
+            draw("" if hidden else line)
     finally:
         print(_CLEAR_LINE * terminal, end="", file=stream, flush=True)

@@ -11,7 +11,7 @@ import shlex
 import subprocess
 import sys
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
@@ -104,8 +104,8 @@ class OwnPants:
         answer: Answer = decode(done.stdout)
         return answer
 
-    def run(self, root: Path, *arguments: str, dist: Path = Path("dist")) -> int:
-        """`dist` is where the user is told that the wheels are."""
+    def run(self, root: Path, *arguments: str, renamed: Mapping[str, str] | None = None) -> int:
+        """`renamed` has texts that Pants prints, each with what to show in its place."""
         options = ("--no-pantsd", "--no-dynamic-ui", "--no-colors")
         with subprocess.Popen(
             [self._home / "pants/bin/pants", *options, *arguments],
@@ -117,7 +117,7 @@ class OwnPants:
         ) as pants:
             assert pants.stderr
             try:
-                show_output(pants.stderr, sys.stderr, dist)
+                show_output(pants.stderr, sys.stderr, renamed or {})
             except KeyboardInterrupt:
                 pants.terminate()
                 pants.communicate()

@@ -17,6 +17,7 @@ from pants_cuda.cli.subject import Subject, find_subject
 from pants_cuda.cli.wheels import Wheels, choose_wheels
 from pants_cuda.errors import CudaError
 
+_DIST = ".pants-cuda-dist"  # The project's own `dist` may hold other wheels.
 _NOTICE = (
     "pants-cuda runs the package's own build code on this machine, as pip does. Build only what you"
     " trust. This is said once."
@@ -65,11 +66,15 @@ def build(options: Namespace, subject: Subject, wheels: Wheels, pants: OwnPants)
         files = build_files.files_for(root, subject, wheels, plugin, inner, filtered=True)
         goal = "cuda-plan" if options.plan else "package"
         if status := _write(root, files, wheels, pants) or pants.run(
-            root, goal, "//:", dist=output
+            root,
+            f"--pants-distdir={_DIST}",
+            goal,
+            "//:",
+            renamed={f"Wrote {_DIST}/": f"Wrote {output}/"},
         ):
             print(_FLAGS, file=sys.stderr)
             return status
-        for wheel in sorted(root.glob("dist/*.whl")):
+        for wheel in sorted(root.glob(f"{_DIST}/*.whl")):
             _deliver(wheel, output)
     return 0
 

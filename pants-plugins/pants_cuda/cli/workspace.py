@@ -8,13 +8,14 @@ import subprocess
 from pathlib import Path
 
 from pants_cuda.errors import CudaError
+from pants_cuda.fetch.git_source import outside_any_repository
 
 _OF_PANTS = (".pants.d", ".pids")
 
 
 def _git(folder: Path, *arguments: str | Path) -> str | None:
     """None if it fails, as it does outside a repository."""
-    env = {k: v for k, v in os.environ.items() if k not in ("GIT_DIR", "GIT_INDEX_FILE")}
+    env = outside_any_repository()
     done = subprocess.run(["git", *arguments], cwd=folder, env=env, capture_output=True)
     return None if done.returncode else os.fsdecode(done.stdout).removesuffix("\n")
 

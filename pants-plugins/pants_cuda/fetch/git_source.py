@@ -25,6 +25,12 @@ _SAME_EVERYWHERE = (
 _LINK, _PROGRAM, _SUBMODULE = "120000", "100755", "160000"
 
 
+def outside_any_repository() -> dict[str, str]:
+    """The variables, less those with which a hook of git's points at its own repository."""
+    own = re.compile(r"GIT_((COMMON_)?DIR|WORK_TREE|INDEX_FILE|OBJECT_DIRECTORY|PREFIX)")
+    return {name: value for name, value in os.environ.items() if not own.fullmatch(name)}
+
+
 class _Checkout:
     def __init__(self, folder: Path, address: str, network: Network) -> None:
         self.folder, self._address = folder, address
@@ -42,7 +48,11 @@ class _Checkout:
         return subprocess.run(
             [*self._command, *arguments],
             cwd=self.folder,
-            env={**os.environ, "GIT_TERMINAL_PROMPT": "0", "GIT_LFS_SKIP_SMUDGE": "1"},
+            env={
+                **outside_any_repository(),
+                "GIT_TERMINAL_PROMPT": "0",
+                "GIT_LFS_SKIP_SMUDGE": "1",
+            },
             stdin=subprocess.DEVNULL,
             capture_output=True,
         )
