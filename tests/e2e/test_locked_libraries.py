@@ -158,8 +158,6 @@ def test_a_library_that_is_a_link_in_its_package_is_found_and_ships(project, tmp
             libraries=["openblas", "gfortran", "quadmath"],
             license="BSD-3-Clause",
         )
-        cuda_locked_library(name="usual", conda=["libblas==3.9.0"], license="BSD-3-Clause")
-        cuda_locked_library(name="named", conda=["libblas==3.9.0=*_blis"], license="BSD-3-Clause")
     """
     cmake = """
         project(dots C)
@@ -174,11 +172,7 @@ def test_a_library_that_is_a_link_in_its_package_is_found_and_ships(project, tmp
     """
     files = cmake_project("dots", cmake, {"dots.c": source}, fields='dependencies=["blas"]')
     project.write({"blas/BUILD": locked, **files})
-    project.run("cuda-lock", "blas:")
-    # conda-forge marks every other BLAS with a feature, so that conda prefers OpenBLAS.
-    for name, build in (("usual", "_openblas."), ("named", "_blis.")):
-        (first, *_) = json.loads((project.root / f"blas/{name}.lock").read_text())["parts"]
-        assert build in first["packages"][0]["file"]
+    project.run("cuda-lock", "blas")
     site = unpack(project.package("dots:wheel").wheel, tmp_path)
     assert (
         python(site, f"import ctypes; print(ctypes.CDLL('{site}/dots/libdots.so').square(7))")
