@@ -1,6 +1,9 @@
 """A `cuda_project` whose files are those of a `cuda_source`."""
 
+import os
+
 import pytest
+from pip._internal.models.index import PyPI
 
 from support.archives import Link, patch_of, write_archive
 from support.git import repository
@@ -62,16 +65,15 @@ def test_an_sdist_is_found_in_the_index_patched_and_built(project, tmp_path):
             "sdist/setup.py": "raise SystemExit('This is no part of it.')",
         }
     )
-    ours = f"--python-repos-indexes=['{index.parent.as_uri()}']"
+    usual = os.environ.get("PIP_INDEX_URL") or PyPI.simple_url
+    ours = f"--python-repos-indexes={[index.parent.as_uri(), usual]}"
     project.run(ours, "cuda-lock", "sdist:source")
     write_archive(index / "theirs-1.6.tar.gz", {"later": "than the lock"})
-    # This gets the sdist. The build's requirements then come from the usual index.
-    project.run(ours, "cuda-plan", "sdist:wheel", check=False)
-    wheel = project.package("sdist:wheel").wheel
+    wheel = project.run(ours, "package", "sdist:wheel").wheel
     assert wheel.name.startswith("theirs-1.5-cp312")
     assert value_in(wheel, tmp_path / "venv") == "36"
     assert members(wheel)["pk/.data/linked.txt"] == b"Read this."
-    assert "1 compiles, 0 of them CUDA" in project.run("cuda-plan", "sdist:wheel").stdout
+    assert "1 compiles, 0 of them CUDA" in project.run(ours, "cuda-plan", "sdist:wheel").stdout
 
 
 def test_a_tag_is_built_with_its_submodules_its_version_and_its_tracked_files(project, tmp_path):
