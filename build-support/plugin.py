@@ -6,9 +6,8 @@ from pathlib import Path
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "pants-plugins"))
 
 from pants_cuda.cli import bootstrap, debian
-from pants_cuda.cli.launcher import cache_folder as shared_cache
 from pants_cuda.cli.packages import KnownPackage, known_packages
 
 PLUGIN_FOLDER = Path(sys.path[0])
 
-__all__ = ["KnownPackage", "bootstrap", "debian", "known_packages", "shared_cache"]
+__all__ = ["KnownPackage", "bootstrap", "debian", "known_packages"]

@@ -280,7 +280,7 @@ setuptools.setup = lambda **given: setup(include_package_data=True, **given)
             ["never settles", "faulty/now.h"],
         ),
     ],
-    ids=["file", "program", "network", "binary", "compile", "time"],
+    ids=["file", "program", "download", "network", "binary", "compile", "time"],
 )
 def test_a_refusal_names_its_cause_by_the_projects_own_paths(project, first, source, said):
     project.write(script("faulty", first, source=source))

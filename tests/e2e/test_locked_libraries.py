@@ -6,7 +6,7 @@ import re
 import pytest
 
 from support.packages import call, library_in, members, metadata, one_library, python, tool, unpack
-from support.projects import cmake_project
+from support.projects import cmake_project, module_source, own_build
 
 LIBRARIES = """
     cuda_locked_library(
@@ -97,6 +97,19 @@ def test_a_wheels_library_is_required_and_found_where_it_is_installed(project, t
     tool("pip", "install", "--quiet", "--target", tmp_path, "nvidia-nvtx-cu12==12.4.127")
     assert "libnvToolsExt.so.1" in library_in(wheel, "required/libk.so").needed
     assert call(wheel, tmp_path, "mark") == {"mark": "1"}
+
+
+def test_a_project_that_searches_for_nothing_has_them_as_if_they_were_installed(project, tmp_path):
+    setup = """
+        from setuptools import Extension, setup
+        setup(name="plain", version="1", ext_modules=[Extension("m", ["m.c"], libraries=["z"])])
+    """
+    source = module_source("m", 'adler32(1, (const Bytef *)"a", 1)', "#include <zlib.h>")
+    files, fields = {"setup.py": setup, "m.c": source}, 'dependencies=["third:zlib"]'
+    project.write(own_build("plain", files, fields=fields))
+    site = unpack(project.package("plain:wheel").wheel, tmp_path)
+    assert python(site, "import m; print(m.value)") == VALUES["sum"]
+    assert len(list(site.glob("libz-*"))) == 1
 
 
 def test_cmake_finds_them(project, tmp_path):

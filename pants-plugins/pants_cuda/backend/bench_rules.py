@@ -146,7 +146,7 @@ async def mount_bench(request: BenchRequest) -> MountedBench:
         # CMake can't spell a cubin that is made from another SM's PTX.
         "" if "arch=" in build.archs.spelling else build.archs.spelling,
         VARIANTS[pattern.cpu].flags if pattern.cpu else (),
-        tuple(f"{headers.mount}/{folder}" for headers in locked for folder in headers.folders),
+        tuple(f"{h.mount}/{folder}" for h in locked for folder in h.folders or ("**/include",)),
         torch_seen(build),
     )
     return MountedBench(bench, FrozenDict(mounts))

@@ -32,7 +32,7 @@ class Workbench:
     cuda_libs: tuple[str, ...] = ()
     archs: str = ""  # In CMake's spelling.
     cpu_flags: tuple[str, ...] = ()
-    locked_headers: tuple[str, ...] = ()
+    locked_headers: tuple[str, ...] = ()  # Globs of folders.
     torch: TorchSeen | None = None
 
     @property

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import glob
 import json
 import posixpath
 import re
@@ -228,7 +229,10 @@ def variables(machine: BuildMachine, call: BackendCall, sources: Iterable[str]) 
     if bench.torch and bench.torch.arch_list:
         env["TORCH_CUDA_ARCH_LIST"] = bench.torch.arch_list
     if bench.locked_headers:
-        folders = ":".join(map(paths.seen, bench.locked_headers))
+        found = (
+            f for each in bench.locked_headers for f in sorted(glob.glob(each, recursive=True))
+        )
+        folders = ":".join(map(paths.seen, found))
         env |= dict.fromkeys(("C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH"), folders)
     if not _reacts_to_fixed_time(machine, sources):
         env["SOURCE_DATE_EPOCH"] = ENVIRONMENT["SOURCE_DATE_EPOCH"]
