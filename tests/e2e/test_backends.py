@@ -238,7 +238,7 @@ def test_the_build_sees_nothing_of_the_machine(project, tmp_path):
     looks = f"""
 import shutil
 seen = list(map(os.path.exists, {[str(tmp_path / "secret"), str(project.root), "/etc/passwd"]}))
-seen += [os.environ.get("OF_THE_MACHINE"), shutil.which("git"), os.uname().nodename, os.getcwd()]
+seen += [os.environ.get("OF_THE_MACHINE"), shutil.which("perl"), os.uname().nodename, os.getcwd()]
 open("pk/seen.py", "w").write(repr(seen))
 """
     project.write(script("apart", looks))
