@@ -98,7 +98,7 @@ install(TARGETS patched DESTINATION patched)
 MIXED = """\
 project(mixed C)
 include(GNUInstallDirs)
-find_package(Git)
+find_package(Perl)
 find_package(OpenSSL QUIET)
 find_package(Threads REQUIRED)
 find_package(OpenMP REQUIRED)
@@ -221,7 +221,7 @@ def test_py_api_gives_one_wheel_from_its_python_on(mixed):
 
 def test_what_is_not_found_or_left_out_is_shown_with_the_instruction_sets(mixed):
     for text in (
-        "Could NOT find Git",
+        "Could NOT find Perl",
         "Could NOT find OpenSSL",
         "mixed/plugins/libplugin.so: 1 source, CPU: avx2",
         "mixed/libbase.so: 1 source, CPU: baseline",
@@ -349,7 +349,7 @@ def test_the_old_findcuda_builds_for_aarch64_into_the_package(project):
     ("lines", "said"),
     [
         ('message(FATAL_ERROR "no such luck")', ["CMakeLists.txt:3 (message)", "no such luck"]),
-        ("add_custom_target(docs ALL COMMAND git --version)", ["git: command not found"]),
+        ("add_custom_target(docs ALL COMMAND perl --version)", ["perl: command not found"]),
         ("configure_file(/etc/passwd copy)", ["/etc/passwd", "none of this machine's files"]),
     ],
 )
