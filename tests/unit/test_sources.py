@@ -161,6 +161,7 @@ def test_a_commit_has_one_hash_by_any_of_its_names_and_after_its_branch_moves(ge
         {"top/link": Link("/etc")},
         {"top/link": Link("../../outside")},
         {"top/link": Link("../elsewhere")},
+        {"top/here": Link("."), "top/link": Link("here/here/../../outside")},
     ],
 )
 def test_an_archive_that_leaves_its_folder_is_refused(tmp_path, name, members):

@@ -55,11 +55,16 @@ def _leaves(name: str) -> CudaError:
     return CudaError(f"its member {name!r} leads out of its folder. Pin a sound archive.")
 
 
-def _checked(archive: tarfile.TarFile) -> Iterator[tarfile.TarInfo]:
+def _checked(archive: tarfile.TarFile, folder: Path) -> Iterator[tarfile.TarInfo]:
     size = 0
     for count, member in enumerate(archive, 1):
         if member.name.startswith("/") or ".." in member.name.split("/"):
             raise _leaves(member.name)
+        # `tarfile` would shorten a link that leaves through another, and so lead it elsewhere.
+        if member.issym():
+            end = ((folder / member.name).parent / member.linkname).resolve()
+            if not end.is_relative_to(folder.resolve()):
+                raise _leaves(member.name)
         check_size(count, size := size + member.size)
         yield member
 
@@ -69,7 +74,7 @@ def unpack(file: Path, folder: Path) -> Path:
     folder.mkdir()
     try:
         with tarfile.open(_as_tar(file) if _is_zip(file) else file) as archive:
-            archive.extractall(folder, _checked(archive), filter="data")
+            archive.extractall(folder, _checked(archive, folder), filter="data")
     except tarfile.FilterError as error:
         raise _leaves(error.tarinfo.name) from None
     except _FAULTS as error:
