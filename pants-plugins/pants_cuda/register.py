@@ -15,6 +15,7 @@ from pants_cuda.compile import input_rules, mount_rules, source_rules
 from pants_cuda.compile import rules as compile_rules
 from pants_cuda.compile.nvcc import cicc_rules
 from pants_cuda.compile.nvcc import stage_rules as nvcc_rules
+from pants_cuda.compile.thin import rules as thin_rules
 from pants_cuda.engine import (
     dist,
     fresh_rules,
@@ -93,6 +94,7 @@ _RULE_MODULES = (
     mount_rules,
     cicc_rules,
     nvcc_rules,
+    thin_rules,
     source_rules,
     compile_rules,
     supply_rules,

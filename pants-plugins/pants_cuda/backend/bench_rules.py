@@ -53,7 +53,7 @@ class BuildHelpers:
 async def build_helpers(host: HostCompiler) -> BuildHelpers:
     gcc = await fetch_part(host.part(LINUX_X86_64))
     built = await concurrently(
-        build_helper(gcc, f"backend/data/{name}", name, (*_MACROS, *flags))
+        build_helper(gcc, f"backend/data/{name}.c", name, (*_MACROS, *flags))
         for name, flags in _HELPERS.items()
     )
     return BuildHelpers(await merge_digests(MergeDigests(built)))

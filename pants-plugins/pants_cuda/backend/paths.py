@@ -2,7 +2,14 @@
 
 from __future__ import annotations
 
-from pants_cuda.sandbox.layout import BUILD_REPOSITORY, BUILD_TOP, MOUNTS, WORK
+from pants_cuda.sandbox.layout import (
+    BUILD_CPYTHON,
+    BUILD_FILES,
+    BUILD_REPOSITORY,
+    BUILD_TOP,
+    MOUNTS,
+    WORK,
+)
 
 # In the sandbox.
 ROOT = f"{WORK}/root"  # What the build sees as `/`.
@@ -24,8 +31,8 @@ QEMU = f"{MOUNTS}/qemu"
 TOOLKIT_PARTS = f"{MOUNTS}/toolkit"
 # A compile gets single files of what lies here, as it does of the repository. So a source that
 # includes nothing of Python's is the same process for every Python.
-BUILD = ".cuda-build"
-CPYTHON = f"{BUILD}/cpython"
+BUILD = BUILD_FILES
+CPYTHON = BUILD_CPYTHON
 REQUIREMENTS = f"{BUILD}/requirements"
 
 # As the build sees them.

@@ -75,17 +75,40 @@ def wants_debug_info(settings: Settings) -> bool:
     return any(re.fullmatch(r"-g([1-3]|gdb[1-3]?|dwarf.*)?|-G|--debug", name) for name in names)
 
 
-def host_steps(unit: Unit, output: str = OBJECT) -> Steps:
+def gcc_words(settings: Settings) -> list[str]:
+    return flags.without(_gcc_sees(settings))
+
+
+def _gcc_command(unit: Unit) -> tuple[str, ...]:
+    """All but what it reads and writes."""
     options, cxx = flags.gcc_options(unit.settings.host_flags), unit.language == CXX
     asked = (name for name in flags.values(options, "-std") if ("++" in name) == cxx)
     standards = ["c++17" if cxx else "gnu17", *asked]
-    command = (
+    return (
         gcc_program(unit.platform.triple, "g++" if cxx else "gcc"),
         *("-O3", f"-std={standards[-1]}", *_gcc_flags(unit, flags.without(options, "-std", "-x"))),
         *(f"-D{define}" for define in _definitions(unit, options)),
-        *("-c", "-x", unit.language, _as_argument(unit.source), "-o", output),
     )
-    return Steps((command,))
+
+
+def host_steps(unit: Unit, output: str = OBJECT) -> Steps:
+    files = ("-x", unit.language, _as_argument(unit.source), "-o", output)
+    return Steps(((*_gcc_command(unit), "-c", *files),))
+
+
+def preprocessing_steps(unit: Unit, text: str) -> Steps:
+    files = ("-x", unit.language, _as_argument(unit.source), "-o", text)
+    return Steps(((*_gcc_command(unit), "-E", *files),))
+
+
+def steps_after_preprocessing(unit: Unit, text: str) -> Steps:
+    """Without macros and folders, equal text is compiled once. `text` arrives packed."""
+    options = flags.gcc_options(unit.settings.host_flags)
+    rest = flags.without(options, "-D", "-U", "-include", "-imacros", *flags.INCLUDE_FOLDER)
+    bare = replace(unit, settings=Settings(host_flags=tuple(rest)), system_dirs=())
+    # The comments that would excuse a missing `break` are gone.
+    files = ("-Wno-implicit-fallthrough", "-c", "-x", "c++-cpp-output", text, "-o", OBJECT)
+    return Steps(((*_gcc_command(bare), *files),), packed=(text,))
 
 
 def nvcc_steps(unit: Unit) -> Steps:

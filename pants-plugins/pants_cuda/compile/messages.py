@@ -24,6 +24,11 @@ def tidy(outputs: Iterable[str]) -> str:
     return _WINDING_PATH.sub(lambda path: posixpath.normpath(path[0]), text)
 
 
+def first_error(output: str) -> str:
+    lines = output.strip().splitlines() or ["no message"]
+    return next((line for line in lines if "error" in line.lower()), lines[-1]).strip()
+
+
 def advice(output: str) -> str:
     if "Unresolved extern function" in output:
         return "To call device code in another file, set `rdc=True` on the targets of both."

@@ -16,6 +16,8 @@ from pants_cuda.compile.input_rules import InputsRequest, guess_inputs
 from pants_cuda.compile.mount_rules import CompilersRequest, mount_compilers
 from pants_cuda.compile.source import CompiledSource, SourceRequest
 from pants_cuda.compile.source_rules import compile_source
+from pants_cuda.compile.thin.rules import build_thinner, may_thin
+from pants_cuda.compile.thin.thinner import includes_pytorch
 from pants_cuda.engine import progress
 from pants_cuda.engine.compat import (
     collect_rules,
@@ -35,6 +37,8 @@ from pants_cuda.model.binary import Binary, Compilation, Source
 from pants_cuda.model.nodes import DEVICE_CODE, Settings
 
 _LANES_PER_CORE = 4
+# It includes Python.h last, so finding that out would cost a whole try.
+_WITH_PYTHON = "torch/extension.h"
 
 
 @dataclass(frozen=True)
@@ -85,11 +89,15 @@ async def prepare_sources(request: SourcesRequest, cuda: CudaSubsystem) -> Sourc
             may_fail=compilation.tree is not None,
         )
 
+    has_pytorch = cuda.thin_headers and any(headers.may_thin for headers in compilation.headers)
     requests = []
     for source, found in zip(sources, inputs.of_sources):
         own = request_for(source, found.files, settings)
+        if has_pytorch and includes_pytorch(found.external) and may_thin(own):
+            own = replace(own, thinner=(await build_thinner(binary.host, **implicitly())).digest)
         # A source that includes nothing of Python's is the same process for every Python.
-        requests.append(own.with_demanded() if own.demands(found.external) else own)
+        names = found.external | ({"Python.h"} if _WITH_PYTHON in found.external else set())
+        requests.append(own.with_demanded() if own.demands(names) else own)
     if on_demand and compilation == binary.compilations[0]:
         support = Settings(host_flags=("-fvisibility=hidden", "-fno-strict-aliasing"))
         theirs = (Source(p, str(language_of(p))) for headers in on_demand for p in headers.sources)

@@ -20,6 +20,10 @@ from pants_cuda.sandbox.layout import LAUNCHER, NVCC
 from pants_cuda.sandbox.tool import Answer
 
 
+class StageRefused(CudaError):
+    """A compiler has failed, as against Pants or the machine."""
+
+
 @dataclass(frozen=True)
 class SourceRequest:
     unit: command.Unit
@@ -38,6 +42,7 @@ class SourceRequest:
     keeps_failure: bool = True
     split_cicc: bool = False
     share_ptx: bool = False
+    thinner: Digest | None = None  # With it, PyTorch's headers are thinned.
     device_only: bool = False  # If so its result is a fatbin, and its host code isn't compiled.
     may_fail: bool = False  # If so the compiler's refusal is a result, and no error.
 
@@ -81,7 +86,7 @@ class SourceRequest:
     def answer_of(self, reply: Reply[Answer]) -> Answer:
         if reply.refusal is None:
             return reply.answer
-        raise CudaError(self.failure(reply.refusal))
+        raise StageRefused(self.failure(reply.refusal))
 
 
 @dataclass(frozen=True)

@@ -25,7 +25,8 @@ from pants_cuda.compile.nvcc.stage_rules import (
     compile_device_code,
     compile_host_code,
 )
-from pants_cuda.compile.source import CompiledSource, SourceRequest
+from pants_cuda.compile.source import CompiledSource, SourceRequest, StageRefused
+from pants_cuda.compile.thin import rules as thin
 from pants_cuda.engine.compat import collect_rules, concurrently, implicitly, rule
 from pants_cuda.engine.files import Input
 from pants_cuda.engine.replies import Reply
@@ -44,6 +45,8 @@ def _sandbox(request: SourceRequest, files: Iterable[Input], output: str) -> San
 
 
 async def _front(request: SourceRequest, steps: Steps) -> Reply[Preprocessed]:
+    if request.thinner:
+        return await thin.preprocess_cuda(request, steps)
     unit = request.unit
     macros = sorted({define.partition("=")[0] for define in unit.settings.defines})
     return await run_tool(
@@ -67,10 +70,16 @@ async def _later_stages(
     preprocessed, unit = front.answer, request.unit
     plan = preprocessed.plan
     assert plan
-    module_id = front.output(plan.front.module_id)
-    host_source = front.output(f"{plan.front.host_source}.zst")
+    cudafe: Reply[Any] = front
+    said: tuple[str, ...] = ()
+    if request.thinner:
+        request = thin.without_headers(request)
+        cudafe = await thin.run_cudafe(request, front)
+        said = (request.answer_of(cudafe),)
+    module_id = cudafe.output(plan.front.module_id)
+    host_source = cudafe.output(f"{plan.front.host_source}.zst")
     # Where cudafe++ has warned, cicc will too, and needs the lines for that.
-    quiet = not any(preprocessed.messages)
+    quiet = not any((*preprocessed.messages, *said))
     ciccs = tuple(
         CiccRequest(
             *(request, plan, device, module_id, front.output(f"{device.input}.zst")),
@@ -92,6 +101,7 @@ async def _later_stages(
             *(compile_device_code(device, **implicitly()) for device in devices),
         ]
     )
+    parts = (*parts, ObjectParts((), said))
     files = [*(file for part in parts for file in part.files), *request.embedded]
     if request.device_only:
         output = f"--create={command.OBJECT}"
@@ -157,7 +167,9 @@ async def try_to_compile(request: SourceRequest) -> Attempt:
                 cure = "Remove the entry of `nvcc_flags` that causes this."
                 raise CudaError(request.failure(f"nvcc's plan can't be followed: {why}. {cure}"))
             logger.info(f"{request.unit.source} goes to plain nvcc: in its plan, {why}.")
-    if not staged:
+    if not cuda and request.thinner:
+        first = await thin.preprocess_cxx(request)
+    elif not staged:
         first = await _last_step(request, steps, request.files)
     if (again := await _with_missed_files(request, first)) != request:
         return Attempt(again)
@@ -169,6 +181,10 @@ async def try_to_compile(request: SourceRequest) -> Attempt:
         parts, last = await _later_stages(request, steps.texts, first)
         printed = [*first.answer.messages, *(text for part in parts for text in part.messages)]
         if (again := await _with_embedded_files(request, last)) != request:
+            return Attempt(again)
+    elif request.thinner and first.refusal is None:
+        printed, last = [first.answer], await thin.compile_cxx(request, first)
+        if (again := await _with_missed_files(request, last)) != request:
             return Attempt(again)
     if last.refusal is not None:
         return Attempt(unfound=unfound, printed=last.refusal, failed_in=last.run.failed_in)
@@ -193,20 +209,33 @@ def _twins(request: SourceRequest, refusal: str) -> list[str]:
     return next((paths for paths in by_content.values() if len(paths) > 1), [])
 
 
+async def _attempt(request: SourceRequest) -> Attempt:
+    # Without the headers that it may never need, this is the same request for every Python.
+    bare = replace(request, on_demand=(), on_demand_label="")
+    try:
+        return await try_to_compile(bare, **implicitly())
+    except StageRefused as refused:
+        if not request.thinner or OUT_OF_MEMORY in str(refused):
+            raise
+        return Attempt(printed=str(refused))
+
+
 @rule
 async def compile_source(request: SourceRequest) -> CompiledSource:
     """Tries until the compiler has found all that it would find in the checkout."""
     twins: list[str] = []
+    doubt = ""
     while True:
-        # Without the headers that it may never need, this is the same request for every Python.
-        bare = replace(request, on_demand=(), on_demand_label="")
-        attempt = await try_to_compile(bare, **implicitly())
+        attempt = await _attempt(request)
         if attempt.again:
             request = replace(request, files=attempt.again.files, embedded=attempt.again.embedded)
         elif request.demands(attempt.unfound):
             request = request.with_demanded()
         elif attempt.compiled:
             break
+        elif request.thinner and OUT_OF_MEMORY not in attempt.printed:
+            # The whole text has the last word.
+            request, doubt = replace(request, thinner=None), messages.first_error(attempt.printed)
         elif not twins and (twins := _twins(request, attempt.printed)):
             request = replace(request, files=joined(request.files, [FileContent(TWINS, b"")]))
         elif request.keeps_failure and await is_old(attempt.failed_in):
@@ -216,6 +245,8 @@ async def compile_source(request: SourceRequest) -> CompiledSource:
             return CompiledSource(request, nothing, failure=messages.tidy([attempt.printed]))
         else:
             raise CudaError(request.failure(attempt.printed))
+    if doubt:
+        logger.info(f"{request.subject} was compiled with PyTorch's whole headers, after: {doubt}")
     if twins:
         logger.warning(
             f"{request.address}: {request.unit.source} compiles only if `#pragma once` takes equal"

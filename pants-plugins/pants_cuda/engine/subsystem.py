@@ -1,4 +1,4 @@
-"""The `[cuda]` options. None of them but `staged` is in a build's cache key."""
+"""The `[cuda]` options. Only those that choose a compile's steps are in a cache key."""
 
 from __future__ import annotations
 
@@ -35,6 +35,17 @@ class CudaSubsystem(Subsystem):
             Run cicc's front end and back end as two steps, so that an edit to host code reuses the
             PTX. If false, cicc runs whole, and `share_ptx` has no effect. Both give the same PTX,
             except that a large kernel may have a few loads grouped in another way.
+            """
+        ),
+    )
+    thin_headers = BoolOption(
+        default=True,
+        advanced=True,
+        help=softwrap(
+            """
+            Give the compilers only those declarations of PyTorch's and Python's headers that a
+            source can reach. If false, they read the whole headers, for each SM and each Python.
+            Both give the same PTX. In host code, gcc may inline other calls.
             """
         ),
     )

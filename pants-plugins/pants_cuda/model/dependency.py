@@ -51,6 +51,7 @@ class Headers:
     # Files that the binary compiles in if the origin has them.
     sources: tuple[str, ...] = ()
     edit_for_mingw: bool = False
+    may_thin: bool = False  # Whether `compile/thin/` has been checked against these headers.
 
 
 AS_IS, STUB, PRIVATE, RELINKED, BY_NAME = "as is", "stub", "private", "relinked", "by name"

@@ -7,7 +7,13 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from pants_cuda.facts.lock import Part
-from pants_cuda.facts.torch_lock import SERIES_WITH_ONE_ABI, TorchBuild, TorchLock, series_of
+from pants_cuda.facts.torch_lock import (
+    SERIES_WITH_ONE_ABI,
+    TorchBuild,
+    TorchLock,
+    series_of,
+    shipped_torch_locks,
+)
 from pants_cuda.model.toolchain import PartOf
 
 FULL, STABLE = "full", "stable"
@@ -35,6 +41,13 @@ class Torch:
     def label(self) -> str:
         """Such as `2.11`."""
         return f"{self.series[0]}.{self.series[1]}"
+
+    @property
+    def is_shipped(self) -> bool:
+        """Whether the plugin has a lock of this release, for any CUDA."""
+        return any(
+            lock.version == self.lock.version.partition("+")[0] for lock in shipped_torch_locks()
+        )
 
     def release(self, api: str) -> tuple[int, ...]:
         """What a version must start with, or for the stable API be at least."""

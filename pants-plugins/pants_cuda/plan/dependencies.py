@@ -38,9 +38,8 @@ from pants_cuda.model.nodes import Node
 from pants_cuda.model.toolchain import HostCompiler, PartOf, Toolchain, locked_part
 from pants_cuda.model.variant import Variant
 from pants_cuda.plan.notices import WINPTHREADS_LICENSE, toolkit_license
-from pants_cuda.sandbox.layout import HEADERS, MOUNTS
+from pants_cuda.sandbox.layout import CPYTHON_MOUNT, HEADERS, MOUNTS
 
-_CPYTHON = f"{MOUNTS}/cpython"
 _REQUIREMENTS = f"{MOUNTS}/requirements"
 # As NVIDIA's own wheels spell it.
 _NVIDIA_LICENSE = "LicenseRef-NVIDIA-Proprietary"
@@ -91,7 +90,9 @@ def cpython(extension: Extension, platform: Platform) -> Dependency:
     return Dependency(
         f"Python {python.name}",
         headers=(
-            Headers(part, _CPYTHON, defines=(*defines, *platform.python_defines), on_demand=True),
+            Headers(
+                part, CPYTHON_MOUNT, defines=(*defines, *platform.python_defines), on_demand=True
+            ),
         ),
         link=(library,) if platform.windows else (),
     )

@@ -34,7 +34,8 @@ def part(name: str, api: str, torch: Torch, platform: Platform) -> PartOf:
 
 def with_headers(compilation: Compilation, binary: Binary, api: str, torch: Torch) -> Compilation:
     folders = ("include", "include/torch/csrc/api/include")
-    wanted = [Headers(part(api, api, torch, binary.platform), TORCH_MOUNT, folders)]
+    own = part(api, api, torch, binary.platform)
+    wanted = [Headers(own, TORCH_MOUNT, folders, may_thin=api == FULL and torch.is_shipped)]
     if api == FULL and (cuda := binary.toolchain):
         wanted += (Headers(cuda.part(f"lib/{n}"), f"{MOUNTS}/lib/{n}") for n in _CUDA_HEADERS)
     mounts = {headers.mount for headers in compilation.headers}

@@ -9,7 +9,9 @@ PYTHON_PACKAGES = f"{MOUNTS}/python-packages"
 TOOL = f"{MOUNTS}/tool"
 LOCKED_MOUNTS = f"{MOUNTS}/locked-"  # How the mount of each `cuda_locked_library` starts.
 TORCH_MOUNT = f"{MOUNTS}/torch"
+CPYTHON_MOUNT = f"{MOUNTS}/cpython"
 LAUNCHER = f"{MOUNTS}/launcher"
+THINNER = f"{MOUNTS}/thinner"
 
 WORK = ".cuda-work"
 REQUEST = f"{WORK}/request.json"
@@ -20,6 +22,9 @@ DOWNLOADS = ".cuda-downloads"
 # folder further down, so that its globs find none of ours.
 BUILD_TOP = "/pants-cuda"
 BUILD_REPOSITORY = f"{BUILD_TOP}/repository"
+# What such a build is given as files and not as mounts, so that a compile has only those it reads.
+BUILD_FILES = ".cuda-build"
+BUILD_CPYTHON = f"{BUILD_FILES}/cpython"
 
 
 def from_sandbox_root(path: str) -> str:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import posixpath
 from dataclasses import dataclass
 from typing import Any
 
@@ -30,17 +31,18 @@ class Launcher:
 
 
 async def build_helper(
-    gcc: Digest, stem: str, output: str, flags: tuple[str, ...], *more: FileEntry
+    gcc: Digest, path: str, output: str, flags: tuple[str, ...], *more: FileEntry
 ) -> Digest:
-    """Builds one of the plugin's C files, to run on this machine."""
-    (source,), name = plugin_files(f"{stem}.c").values(), stem.rpartition("/")[2]
+    """Builds one of the plugin's C files, or a folder of them, to run on this machine."""
+    files = sorted((posixpath.basename(name), text) for name, text in plugin_files(path).items())
     outputs = (output, *(file.path for file in more))
-    sandbox = Sandbox((FileContent(f"{name}.c", source), *more), FrozenDict({GCC: gcc}), outputs)
+    inputs = (*(FileContent(*file) for file in files), *more)
+    sandbox = Sandbox(inputs, FrozenDict({GCC: gcc}), outputs)
     argv = (
         *(gcc_program(LINUX_X86_64.triple, "gcc"), "-no-canonical-prefixes", "-O1", "-s"),
-        *(*C_MACROS, f"{name}.c", *flags, "-o", output),
+        *(*C_MACROS, *(name for name, _ in files if name.endswith(".c")), *flags, "-o", output),
     )
-    env, description = FrozenDict({**ENVIRONMENT, "TMPDIR": "."}), f"Build {name}.c"
+    env, description = FrozenDict({**ENVIRONMENT, "TMPDIR": "."}), f"Build {output}"
     run = await run_command(Command(argv, description, sandbox, env), **implicitly())
     tool_reply(run, description).check()
     return run.digest
@@ -53,9 +55,9 @@ async def build_launcher(host: HostCompiler) -> Launcher:
     found = next(file for path, file in python.files.items() if "/libzstd.so.1." in path)
     zstd, gcc = moved(found, "libzstd.so.1"), await fetch_part(host.part(LINUX_X86_64))
     launcher = await build_helper(
-        gcc, "sandbox/launcher", "launcher", (zstd.path, "-Wl,-rpath,$ORIGIN"), zstd
+        gcc, "sandbox/launcher.c", "launcher", (zstd.path, "-Wl,-rpath,$ORIGIN"), zstd
     )
-    lookups = await build_helper(gcc, "sandbox/lookups", "lookups.so", _SHARED)
+    lookups = await build_helper(gcc, "sandbox/lookups.c", "lookups.so", _SHARED)
     return Launcher(await merge_digests(MergeDigests((launcher, lookups))))
 
 

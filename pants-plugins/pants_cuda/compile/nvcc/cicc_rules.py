@@ -12,6 +12,7 @@ from pants_cuda.compile.nvcc.nvcc_plan import PTX, Device, NvccPlan
 from pants_cuda.compile.nvcc.placeless import without_lines
 from pants_cuda.compile.nvcc.retarget_tool import RETARGET, SHARED_PTX, RetargetJob
 from pants_cuda.compile.source import SourceRequest
+from pants_cuda.compile.thin.thinner import without_false_warnings
 from pants_cuda.engine.compat import collect_rules, concurrently, implicitly, rule
 from pants_cuda.engine.files import moved
 from pants_cuda.engine.replies import Reply
@@ -66,7 +67,8 @@ async def _parse(request: CiccRequest, halves: Halves, text: FileEntry) -> Trans
     if not _worked(reply, BITCODE, device.stub):
         return None
     stub, bitcode = reply.output(device.stub), reply.output(BITCODE)
-    return Translated(stub, bitcode, (reply.answer,), reply.run.milliseconds, text != request.text)
+    printed = without_false_warnings(reply.answer) if source.thinner else reply.answer
+    return Translated(stub, bitcode, (printed,), reply.run.milliseconds, text != request.text)
 
 
 @rule
