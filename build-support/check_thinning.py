@@ -29,8 +29,8 @@ from plugin import PLUGIN_FOLDER, known_packages
 from same_code import FLAGS, differences
 
 SAMPLES = Path(__file__).resolve().parent / "thinning"
-ARCHS = "90-virtual"
-_FELL_BACK = "was compiled with PyTorch's whole headers"
+ARCHS = "90"
+_FELL_BACK = re.compile(r".*(?:with PyTorch's whole headers|goes to plain nvcc).*")
 _BUILD = """\
 cuda_toolchain(name="cuda", version="{cuda}")
 cuda_torch(name="torch", version="{torch}")
@@ -77,7 +77,7 @@ def check_ptx(folder: Path) -> Iterator[str]:
     texts = []
     for flags in ((), ("--no-cuda-staged",)):
         printed = pants_cuda(folder, "pants", *flags, "package", "//:wheel")
-        yield from (line for line in printed.splitlines() if _FELL_BACK in line)
+        yield from _FELL_BACK.findall(printed)
         texts.append(ptx_in(folder / re.findall(r"Wrote (\S+\.whl)", printed)[0]))
     thin, plain = texts
     kernels = sum(text.count(b".entry ") for text in plain.values())

@@ -1,4 +1,4 @@
-"""Sources that try to make thinning PyTorch's headers change a kernel. Plain nvcc says what is right.
+"""Sources that try to make thinning change a kernel. Plain nvcc says what is right.
 
 They include the real PyTorch's lighter headers. `build-support/check_thinning.py` takes the rest.
 """
@@ -20,7 +20,7 @@ BUILD = """
     cuda_extension(name="ext", module="thin", sources=["*.c*", "!lines.cu"], torch_api="full",
                    dependencies=[":lines"])
     cuda_wheel(name="wheel", dependencies=[":ext"], toolchains=["toolchains:cu130"],
-               torch=[":torch"], pythons=["3.11", "3.12"], archs="90-virtual")
+               torch=[":torch"], pythons=["3.11", "3.12"], archs="90")
 """
 NUMBERS = """
 #include <c10/util/BFloat16.h>
@@ -69,7 +69,8 @@ def sources(rng):
         "bound.cu": f"""#include <Python.h>
             {NUMBERS}
             {KERNEL.format("only_from_a_binding", 3)}
-            template <class T> void operator<<(std::ios &, T *x) {{ only_from_a_binding<<<1, 1>>>(x); }}
+            template <class T>
+            void operator<<(std::ios &, T *x) {{ only_from_a_binding<<<1, 1>>>(x); }}
             PyObject *bound(std::ios &to, {second} *x) {{ to << x; return Py_None; }}
         """,
         "version.cu": f"""#include <Python.h>
@@ -89,7 +90,7 @@ def sources(rng):
 def ptx_of(wheel):
     (library,) = (data for name, data in members(wheel).items() if name.endswith("gnu.so"))
     image = Image.of(library, "the module")
-    return [fatbin.payload(image, entry).decode() for entry in fatbin.entries(image)]
+    return [fatbin.payload(image, e).decode() for e in fatbin.entries(image) if e.kind == "ptx"]
 
 
 @pytest.fixture(scope="module")
@@ -100,7 +101,7 @@ def built(project):
             "src/thin/BUILD": BUILD,
             "src/thin/pyproject.toml": '[project]\nname = "thin"\nversion = "1.0"\n',
             **{
-                f"src/thin/{n}": f"{t}\nint {n.partition('.')[0]} = {salt};\n"
+                f"src/thin/{n}": f"{t}\nint salt_{n.partition('.')[0]} = {salt};\n"
                 for n, t in files.items()
             },
         }

@@ -79,7 +79,9 @@ static bool is_same(const Place *one, const Place *other) {
 
 static void move_to(const Token *token) {
     const Place *wanted = &source.places.items[token->place];
-    if (!is_same(place, wanted) || token->line < line || token->line > line + 8) {
+    /* A marker in the middle of a line starts its columns anew. */
+    bool restarts = place != wanted && token->line == line && column;
+    if (restarts || !is_same(place, wanted) || token->line < line || token->line > line + 8) {
         char number[32];
         end_line();
         put(number, sprintf(number, "# %d ", token->line));
