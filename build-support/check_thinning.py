@@ -21,11 +21,15 @@ import zipfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from pants_cuda.binaries import fatbin
-from pants_cuda.binaries.image import Image
-from pants_cuda.facts.lock import shipped_versions
-from pants_cuda.facts.torch_lock import TorchLock, shipped_torch_locks
-from plugin import PLUGIN_FOLDER, known_packages
+from plugin import (
+    PLUGIN_FOLDER,
+    Image,
+    TorchLock,
+    fatbin,
+    known_packages,
+    shipped_torch_locks,
+    shipped_versions,
+)
 from same_code import FLAGS, differences
 
 SAMPLES = Path(__file__).resolve().parent / "thinning"

@@ -174,7 +174,7 @@ async def _settle_from(build: ProjectBuild, known: Knowledge, before: Settled | 
 @rule
 async def settle(build: ProjectBuild, cuda: CudaSubsystem) -> Settled:
     await set_memory_budget(MemoryBudgetRequest(), **implicitly())
-    slot, guess = (build.planned, cuda.staged, cuda.split_cicc), Knowledge()
+    slot, guess = (build.planned, cuda.staged, cuda.split_cicc, cuda.thin_headers), Knowledge()
     if before := LAST_BUILDS.get(slot):
         sources = await project_sources(build, **implicitly())
         guess = await head_start(build, before, sources.digest)
