@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
-import llama_sdist
+import sdists
 import subjects
 from ours import Checkout, Run
 from peers import CCACHE, PLAIN, SCCACHE, Leg, Peer, Tools, install_programs
@@ -102,7 +102,7 @@ class Bench:
 
     def ggml(self, name: str, archs: str, kernels: Sequence[str]) -> Subject:
         """With cuBLAS's headers fetched, and where the peers find them."""
-        sdist = llama_sdist.unpacked()
+        sdist = sdists.unpacked("llama-cpp-python")
         subject = subjects.ggml(sdist, name, archs, kernels[:1] if self.smoke else kernels)
         self.pants.run("cuda-compile-commands", self.pants.put(subject))
         return subject

@@ -1,30 +1,23 @@
-"""Projects that build themselves: the workload beside `pip wheel`, and llama-cpp-python."""
+"""The workload as a project that builds itself, beside `pip wheel`."""
 
 from __future__ import annotations
 
 import os
-import re
 import statistics
 import sys
-import uuid
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 
-import llama_sdist
 from bench import Bench
 from measure import timed
-from ours import Checkout, Run
+from ours import Run
 from pants_cuda.backend.cmake_pyproject import BACKEND, REQUIREMENT
 from peers import PLAIN
 from results import Row
 from subjects import Subject, pyproject, write
 
-_PASS = "Run the build"
-_EDITS = (
-    ("one source", "vendor/llama.cpp/src/llama-io.cpp", "int edit_{};\n", 1),
-    ("a Python file", "llama_cpp/llama.py", "# {}\n", 0),
-)
+PASS = "Run the build"
 
 
 def _as_project(subject: Subject) -> dict[str, str]:
@@ -81,7 +74,7 @@ def project(bench: Bench) -> Iterator[Row]:
         run.seconds <= 1.10 * theirs,
         run.seconds,
         {"pip wheel": theirs},
-        f"{len(run.ran(_PASS))} passes",
+        f"{len(run.ran(PASS))} passes",
     )
 
     subject = bench.workload("five_projects", bench.few_sms, bench.pythons)
@@ -93,25 +86,3 @@ def project(bench: Bench) -> Iterator[Row]:
 
     seconds = statistics.median(_package(bench, subject).seconds for _ in range(5))
     yield Row("That project, nothing changed", "at most 1.5 s", seconds <= 1.5, seconds)
-
-
-def llama(bench: Bench) -> Iterator[Row]:
-    """The first build takes over an hour, so it is kept in the user's own Pants cache."""
-    sdist = llama_sdist.unpacked()
-    root = bench.scratch / "llama"
-    timed(["cp", "-r", sdist, root], bench.scratch, os.environ)
-    pants = Checkout(root, None, bench.cores, ["--no-pants-ignore-use-gitignore"])
-    bench.cleanup.callback(pants.stop)
-    pants.write("", {"BUILD": llama_sdist.BUILD})
-    pants.run("package", "//:wheel")
-    for what, path, line, compiles in _EDITS:
-        pants.write("", {path: (root / path).read_text() + line.format(uuid.uuid4().hex)})
-        run = pants.run("package", "//:wheel")
-        compiling = sum(map(float, re.findall(rf"([\d.]+) s  {path}", run.stderr)))
-        yield Row(
-            f"llama-cpp-python, an edit to {what}",
-            f"{compiles} compiled, and at most 20 s more",
-            len(run.compilers) == compiles and run.seconds <= compiling + 20,
-            run.seconds,
-            note=f"{len(run.compilers)} compiled in {compiling} s; {len(run.ran(_PASS))} pass",
-        )

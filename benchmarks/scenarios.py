@@ -10,15 +10,16 @@ from dataclasses import replace
 
 import subjects
 from bench import LIGHT_KERNELS, Bench, Cold
+from llama import llama
 from measure import library_in, machine_code
 from ours import Run, remote_cache
 from pants_cuda.facts.platforms import PLATFORMS
 from peers import CCACHE, PLAIN, SCCACHE
-from projects import llama, project
+from projects import project
 from results import Row, ahead, middle
 from sizes import big_wheel, python_files, tiny_files
 from subjects import Subject
-from torch_extension import pytorch
+from torch_extension import header_heavy, pytorch, torch_scatter
 
 
 def _sms(archs: str) -> str:
@@ -221,7 +222,8 @@ SCENARIOS: dict[str, Callable[[Bench], Iterator[Row]]] = {
     scenario.__name__.replace("_", "-"): scenario
     for scenario in (
         *(cold, sharing, advice, matrix, no_change, pythons, edits, checkout, rowops),
-        *(ggml, ggml_edit, tiny_files, python_files, big_wheel, pytorch, project, llama),
+        *(ggml, ggml_edit, tiny_files, python_files, big_wheel, project),
+        *(pytorch, header_heavy, torch_scatter, llama),
     )
 }
 ONLY_BY_NAME = ("llama",)

@@ -102,6 +102,12 @@ def test_a_new_checkout_with_empty_caches_compiles_and_downloads_nothing(filled,
     assert sum(file.stat().st_blocks * 512 for file in store.rglob("*")) < 30e6
 
 
+def test_a_run_that_would_download_every_hit_says_how_to_stop_that(server, filled, tmp_path):
+    run = build(tmp_path, filled[0], *server.options, "--cache-content-behavior=fetch")
+    assert run.stderr.count('cache_content_behavior = "validate"') == 1
+    assert "cache_content_behavior" not in filled[1].stderr
+
+
 def test_what_only_a_server_that_dies_mid_build_had_is_made_again(server, filled, new_checkout):
     """The server stops while a new source compiles. The hits' files are then on no machine."""
     project, build_here, *_ = new_checkout

@@ -27,3 +27,11 @@ def test_steps_that_overlap_get_rows_of_their_own():
         ("first", 1, 6e7),
         ("second", 2, 6e7),
     ]
+
+
+def test_the_trace_also_has_the_times_of_steps_from_a_cache():
+    tally = Tally()
+    tally.ran(1, "ran", "", 1000)
+    for step, name in ((1, "ran, and asked for again"), (2, "cached"), (2, "cached")):
+        tally.found(step, name, 2500)
+    assert json.loads(tally.trace())["otherData"]["cachedSteps"] == [["cached", 2.5]]

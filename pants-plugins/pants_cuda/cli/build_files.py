@@ -94,6 +94,8 @@ def files_for(
         # Pants would take a BUILD.md, or a file of Bazel's at any depth, for one of its own.
         "build_patterns": [name],
         "build_ignore": [f"/*/**/{name}"],
+        # Otherwise each hit of a remote cache is downloaded, and the toolchain is one.
+        "cache_content_behavior": "validate",
     }
     lines = "".join(f"{key} = {_literal(value)}\n" for key, value in settings.items())
     lines += "pants_ignore_use_gitignore = false\n" * filtered

@@ -28,6 +28,8 @@ class Tally:
         self._finished: dict[Hashable, str] = {}
         self._milliseconds: Counter[str] = Counter()
         self._steps: dict[Hashable, TimedStep] = {}
+        self._cached: dict[Hashable, tuple[str, float]] = {}
+        self._cpu_at_start = time.process_time()
 
     def expect(self, sources: Iterable[Hashable]) -> None:
         self._expected.update(sources)
@@ -49,6 +51,10 @@ class Tally:
         self._steps.setdefault(step, TimedStep(time.time() - seconds, seconds, description))
         if subject:
             self._milliseconds[subject] += milliseconds
+
+    def found(self, step: Hashable, description: str, milliseconds: int) -> None:
+        """For a step from a cache, with the time that it took when it ran."""
+        self._cached[step] = (description, milliseconds / 1000)
 
     def _reused(self) -> int:
         return sum(subject not in self._milliseconds for subject in list(self._finished.values()))
@@ -74,7 +80,13 @@ class Tally:
             row_ends[row : row + 1] = [step.start + step.seconds]
             times = {"ts": (step.start - steps[0].start) * 1e6, "dur": step.seconds * 1e6}
             events.append({"name": step.description, "ph": "X", "pid": 1, "tid": row + 1, **times})
-        return json.dumps({"traceEvents": events})
+        more = {
+            "cachedSteps": [
+                cached for step, cached in self._cached.items() if step not in self._steps
+            ],
+            "pantsCpuSeconds": time.process_time() - self._cpu_at_start,
+        }
+        return json.dumps({"traceEvents": events, "otherData": more})
 
 
 _CURRENT = [Tally()]

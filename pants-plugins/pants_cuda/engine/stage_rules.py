@@ -9,10 +9,12 @@ from __future__ import annotations
 
 import hashlib
 import json
+import logging
 import os
 import re
 from collections.abc import Hashable
 from dataclasses import dataclass, field
+from functools import cache
 from typing import Any
 
 from pants.backend.python.subsystems.repos import PythonRepos
@@ -36,6 +38,8 @@ from pants_cuda.fetch.recipes import recipe
 from pants_cuda.fetch.settings import Job, Network, Staging, without_names
 from pants_cuda.sandbox.layout import DOWNLOADS
 from pants_cuda.sandbox.tool import Tool, encode
+
+logger = logging.getLogger(__name__)
 
 _NOT_STAGED = 75
 # More than two, since another run of Pants may take what this one staged.
@@ -114,8 +118,19 @@ def _key(request: StageRequest) -> str:
     return hashlib.sha256(repr((shaping, encode(request.job))).encode()).hexdigest()[:32]
 
 
+@cache
+def _advise_on_downloads() -> None:
+    """No plugin can change this option, which Pants reads before it loads any."""
+    logger.warning(
+        "Pants downloads every hit of the remote cache, the whole toolchain among them. Set"
+        ' `[GLOBAL].cache_content_behavior = "validate"`, and it gets only what a step here reads.'
+    )
+
+
 @rule
 async def stage_folder(request: StageRequest, options: GlobalOptions) -> Staged:
+    if options.remote_cache_read and options.cache_content_behavior.value == "fetch":
+        _advise_on_downloads()
     destination = f"{DOWNLOADS}/staged/{_key(request)}"
     first = request.round * _ATTEMPTS
     for attempt in range(first, first + _ATTEMPTS):

@@ -81,12 +81,12 @@ class CudaSubsystem(Subsystem):
         default=5, advanced=True, help="How often to try a download whose failure may pass."
     )
     remote_cache_wait_millis = IntOption(
-        default=0,
+        default=10_000,
         advanced=True,
         help=softwrap(
             """
-            How long a compile waits for the remote cache's answer before it starts anyway. At 0
-            every compile races the lookup, so a warm cache saves less than it could.
+            How long a step waits for the remote cache's answer before it starts anyway. A step
+            that starts downloads its toolchain, even if the answer is then a hit.
             """
         ),
     )

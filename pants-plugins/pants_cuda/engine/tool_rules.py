@@ -93,12 +93,14 @@ async def run_command(
         else:
             result = await execute_process(process, **implicitly())
         run = await finished(result)
+        # A process's hash leaves out its description, as Pants's own key does.
+        step, ran_in = hash(process), result.metadata.source_run_id
         if really_ran(result):
-            # A process's hash leaves out its description, as Pants's own key does.
-            step, ran_in = hash(process), result.metadata.source_run_id
             progress.tally().ran(
                 step, command.description, sandbox.subject, run.milliseconds, ran_in
             )
+        else:
+            progress.tally().found(step, command.description, run.milliseconds)
     if shards.output and run.status == 0 and not here:
         await add_to_shard(shards, process, run)
     return run
