@@ -65,6 +65,11 @@ TRAPS = {
         namespace a@ { struct A@ : b@::B@ {}; }""",
         "return sizeof std::has_plus<a@::A@>(0);",
     ),
+    "an operator is only named": (
+        """namespace b@ { enum class B@ {}; int operator-(B@, B@); }
+        namespace a@ { using b@::operator-; const int x@ = 1; }""",
+        "return a@::x@;",
+    ),
     "a member is detected": (
         "struct A@ { public: private: int x; public: int flag() const { return x; } };",
         "return sizeof std::has_flag<A@>(0);",

@@ -126,7 +126,11 @@ def python_header(minor):
         (thinner.FOR_HOST, "void *bind() { return PyNew(); }", False),
         (thinner.FOR_DEVICE, "void *bind() { return PyNew(); }", True),
         (thinner.FOR_DEVICE, "template <int> void f(); void bind() { f<1>(); PyNew(); }", False),
-        (thinner.FOR_DEVICE, "__attribute__((device)) int n; void f() { PyNew(); n = 1; }", False),
+        (
+            thinner.FOR_DEVICE,
+            "__attribute__((device)) int m, n; void f() { PyNew(); n = 1; }",
+            False,
+        ),
         (
             thinner.FOR_DEVICE,
             "const int n = sizeof(PyObject); __attribute__((global)) void k() { note(n); }",

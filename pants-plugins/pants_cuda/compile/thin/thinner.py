@@ -27,7 +27,7 @@ _FOLDERS = {
 _OF_PYTORCH = re.compile(r"(torch|ATen|c10)/")
 # With these, gcc reads or writes more than the text, or keeps what nothing uses.
 _NEEDS_WHOLE_TEXT = re.compile(
-    r"@|-specs|-f(lto|plugin|profile|auto-profile|keep-|test-coverage|modules)|--coverage"
+    r"@|-specs|-f(lto|plugin|profile|auto-profile|keep-|test-coverage|modules|input-charset)|--coverage"
 )
 _UNREFERENCED = re.compile(r'[^\n]*warning #177-D: function "[^\n]* never referenced')
 

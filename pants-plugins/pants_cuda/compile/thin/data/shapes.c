@@ -67,6 +67,7 @@ static void read_head(Head *head, int limit) {
             head->qualifier = WORD(n - 1) == SCOPE ? head->name : 0;
             head->name = head->arguments = 0;
             head->kind = FUNCTION;
+            head->symbol = n + 1;
             for (n = next == '(' ? n + 3 : n + 1; n < limit && WORD(n) != '(' && WORD(n) != ';';) ++n;
             break;
         } else if (is_name(n)) {

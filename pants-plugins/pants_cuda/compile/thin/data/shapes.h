@@ -12,6 +12,7 @@ typedef struct {
     int qualifier;  /* The token `A` of `A::name`, or 0. */
     int arguments;  /* The token `<` of `name<...>`, or 0. */
     int key;        /* The token `class`, `struct`, `union` or `enum`, or 0. */
+    int symbol;     /* The token after `operator`, or 0. */
     int body, brace; /* A constructor's body starts before its brace. */
     bool generic, specialized, is_typedef, has_type, doubtful;
 } Head;

@@ -79,6 +79,7 @@ typedef struct {
     Reach reach;              /* What such a use must have. */
     /* It is of no use without each of these classes, unless one of them is `converted` to. */
     struct { int word; bool converted; } classes[MOST_CLASSES];
+    int symbol; /* The first word of an operator's name. */
     Origin origin;
     bool is_type, is_namespace;
     bool always;          /* It does something by being there, or it wasn't understood. */

@@ -195,6 +195,10 @@ static void note_names(const Head *head, const Unit *unit) {
         word->on_device |= is_kernel || (is_variable && unit->origin != TOOLCHAIN);
         word->may_launch |= unit->origin == USER && !plain && !(head->kind == VARIABLE && is_host_only(head));
     }
+    /* Whatever its shape, a declaration of variables on the device holds their names. */
+    if (unit->origin == USER && !head->body && has_attribute(head->begin, head->end, W_device, W_managed))
+        for (int n = head->begin; n < head->end; ++n)
+            if (WORD(n) >= FIRST_FREE && head->kind != CLASS) ABOUT(WORD(n)).may_launch = true;
     if (!head->name) return;
     ABOUT(WORD(head->name)).type |= is_type(head) || renames(head);
     ABOUT(WORD(head->name)).alias |= renames(head);
@@ -264,6 +268,10 @@ static void add_declaration(const Head *head, int scope) {
     unit->is_namespace = WORD(begin) == W_namespace;
     unit->always = !asserts && WORD(begin) != ';' && does_something(head);
     unit->host_only = (head->kind == VARIABLE || head->kind == FUNCTION) && head->name && is_host_only(head);
+    unit->symbol = head->symbol ? WORD(head->symbol) : 0;
+    /* `using a::operator+;` is an error if there is none. */
+    for (int n = 0; head->symbol && WORD(begin) == W_using && n < index; ++n)
+        if (UNIT(n).symbol == unit->symbol) UNIT(n).classes[0].word = UNIT(n).classes[1].word = 0;
     if (unit->origin < PYTORCH || head->doubtful) return;
     mark_local_names(head);
     if (head->kind != ALIAS && head->qualifier) unit->classes[0].word = WORD(head->qualifier);
