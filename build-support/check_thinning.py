@@ -103,9 +103,17 @@ def check_host_code(folder: Path, standard: str) -> Iterator[str]:
     sources = sorted((PLUGIN_FOLDER / "pants_cuda/compile/thin/data").glob("*.c"))
     run([str(gcc).removesuffix("g++") + "gcc", "-O2", *sources, "-o", "thin"], folder)
     flags = [gcc, f"-std={standard}", *FLAGS, "-fno-canonical-system-headers"]
-    run([*flags, *folders, "-E", SAMPLES / "module.cpp", "-o", "whole.ii"], folder)
     origins = ["--pytorch", torch, "--python", python, "--toolchain", copies]
-    run(["./thin", "host", "whole.ii", "thin.ii", *origins], folder)
+
+    def thin_text(source: Path) -> str:
+        run([*flags, *folders, "-E", source, "-o", "whole.ii"], folder)
+        run(["./thin", "host", "whole.ii", "thin.ii", *origins], folder)
+        return (folder / "thin.ii").read_text()
+
+    (folder / "bare.cpp").write_text("#include <torch/extension.h>\ntorch::Tensor x;\n")
+    if str(python) in thin_text(folder / "bare.cpp"):
+        yield "Python's headers stay in a source that uses nothing of them"
+    thin_text(SAMPLES / "module.cpp")
     run([*flags, "-S", "whole.ii", "thin.ii"], folder)
     whole, thin = ((folder / f"{name}.s").read_text() for name in ("whole", "thin"))
     print(f"  {thin.count('@function')} host functions", flush=True)

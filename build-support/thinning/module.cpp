@@ -19,7 +19,8 @@ static torch::Tensor smooth(const torch::Tensor &x, std::optional<at::Generator>
     AT_DISPATCH_ALL_TYPES_AND(at::kHalf, y.scalar_type(), "smooth", [&] {
         auto rows = y.accessor<scalar_t, 2>();
         at::parallel_for(0, y.size(0), 1, [&](int64_t begin, int64_t end) {
-            for (const auto n : c10::irange(begin, end)) rows[n][0] = std::max(rows[n][1], rows[n][2]) * 2;
+            for (const auto n : c10::irange(begin, end))
+                rows[n][0] = std::max(rows[n][1], rows[n][2]) * 2;
         });
     });
     auto [values, places] = torch::sort(y);
@@ -54,7 +55,8 @@ TORCH_LIBRARY_IMPL(sample, Autograd, m) { m.impl("repeated", TORCH_FN(repeated))
 
 PYBIND11_MODULE(sample, m) {
     m.def("smooth", &smooth, py::arg("x"), py::arg("generator") = py::none());
-    m.def("pad", [](torch::Tensor x, at::IntArrayRef widths, at::ScalarType type, c10::Device device) {
+    m.def("pad", [](torch::Tensor x, at::IntArrayRef widths, at::ScalarType type,
+                    c10::Device device) {
         namespace F = torch::nn::functional;
         return F::pad(x.to(device, type), F::PadFuncOptions(widths.vec()).mode(torch::kReflect));
     });

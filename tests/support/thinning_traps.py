@@ -104,7 +104,9 @@ TRAPS = {
     "things that run at the start": (
         """static int x@ = note(1), y@ = note(2); const int z@(note(3)); inline int w@{note(4)};
         struct A@ { struct B@ { static inline int x = note(5); }; }; struct C@ { C@(int); } c@(6);
-        static C@ d@(x@); __attribute__((constructor)) static void f@() { note(7); }
+        template <class T> int t@() { return note(0); } static int u@[] = {t@<int>()};
+        static C@ e@ = 10; static C@ d@(x@);
+        __attribute__((constructor)) static void f@() { note(7); }
         int g@() { return 8; } template <class T> int h@() { return 9; } template int h@<int>();""",
         "return 0;",
     ),

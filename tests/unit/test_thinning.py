@@ -49,7 +49,7 @@ def preprocess(folder, torch, source, python=""):
         (folder / mount / name).write_text(text)
     includes = "".join(f'#include "{mount}/{name}"\n' for name, mount in HEADERS.items())
     (folder / "source.cpp").write_text(includes + source)
-    gcc(folder, "-E", "source.cpp", "-o", "whole.ii")
+    gcc(folder, "-E", "-I.", "source.cpp", "-o", "whole.ii")
 
 
 def thinned(folder, torch, source, *, python="", purpose=thinner.FOR_HOST):
@@ -106,7 +106,11 @@ def test_the_comparison_sees_a_lost_declaration(folder, trap, lost):
     assert faults(folder)
 
 
-PYBIND = "struct _object; typedef _object PyObject; struct Tensor { PyObject *self; };\n"
+PYBIND = """
+    struct _object; typedef _object PyObject; struct Tensor { PyObject *self; };
+    extern PyObject *first_error, *second_error;
+    namespace pybind11 { void f(); static void *table[] = {reinterpret_cast<void *>(f)}; }
+"""
 
 
 def python_header(minor):
@@ -144,6 +148,18 @@ def test_pythons_give_the_same_text_unless_the_source_reaches_their_headers(
     texts = {
         thinned(folder, PYBIND, source, python=python_header(n), purpose=purpose) for n in (1, 2)
     }
+    assert len(texts) == (1 if shared else 2)
+
+
+@pytest.mark.parametrize(("source", "shared"), [("", True), ("int n = sizeof(zone);", False)])
+def test_so_they_do_though_each_includes_other_parts_of_the_c_library(folder, source, shared):
+    (folder / GCC / "sysroot").mkdir(exist_ok=True)
+    texts = set()
+    for number in (1, 2):
+        libc = f"struct zone {{ int x[{number}]; }}; extern int unused{number}(int);"
+        (folder / GCC / "sysroot/time.h").write_text(libc)
+        python = f'#include "{GCC}/sysroot/time.h"'
+        texts.add(thinned(folder, PYBIND, source, python=python))
     assert len(texts) == (1 if shared else 2)
 
 

@@ -21,19 +21,22 @@ static bool lacks_a_class(const Unit *unit) {
     for (int n = 0; n < MOST_CLASSES; ++n) {
         const Word *class = &ABOUT(unit->classes[n].word);
         bool converted = unit->classes[n].converted && class->converts;
-        if (class->by_pytorch && !class->alias && !class->foreign && !converted && !class->kept_type)
+        if (class->by_pytorch && !class->alias && !class->foreign && !converted &&
+            !class->kept_type)
             return true;
     }
     return false;
 }
 
 static bool may_be_found(const Unit *unit) {
-    if (unit->stand_in || (unit->owner >= 0 && !UNIT(unit->owner).kept)) return false;
+    if (unit->stand_in || unit->repeats || (unit->owner >= 0 && !UNIT(unit->owner).kept))
+        return false;
     if ((unit->origin == PYTHON && !uses_python) || lacks_a_class(unit)) return false;
-    bool named = unit->first_name == unit->end_name;
+    bool named = unit->first_name == unit->end_name || (unit->origin == PYTHON && unit->always);
     for (int n = unit->first_name; n < unit->end_name; ++n) {
         const Word *word = &ABOUT(source.declared.items[n]);
         named |= unit->is_namespace ? word->searched : word->reach >= unit->reach;
+        named |= unit->origin == LIBC_FOR_PYTHON && word->last_use > unit->begin;
     }
     return named && is_searched(unit->scope);
 }
@@ -42,7 +45,8 @@ static bool may_be_found(const Unit *unit) {
 static bool is_pythons(int word, Origin user) {
     if (word == W_PyObject || word == W__object) return user == USER;
     const char *name = source.text + ABOUT(word).at;
-    return word == W_pybind11 || (ABOUT(word).by_python && starts_with(name + (*name == '_'), "Py"));
+    return word == W_pybind11 ||
+           (ABOUT(word).by_python && starts_with(name + (*name == '_'), "Py"));
 }
 
 static Reach reach_of_use(int n) {
@@ -65,6 +69,7 @@ static void use(int begin, int end) {
         Word *word = &ABOUT(WORD(n));
         Reach reach = reach_of_use(n);
         if (reach > word->reach) word->reach = reach;
+        if (n > word->last_use) word->last_use = n;
         word->foreign |= ORIGIN(n) < PYTORCH;
         word->searched |= directs || (reach == EVERYWHERE && WORD(n + 1) == SCOPE);
         uses_python |= is_pythons(WORD(n), ORIGIN(n));
@@ -75,7 +80,8 @@ static void keep(int index) {
     Unit *unit = &UNIT(index);
     unit->kept = true;
     int next = unit->begin;
-    for (int inner = index + 1; inner < source.units.count && UNIT(inner).begin < unit->end; ++inner)
+    for (int inner = index + 1; inner < source.units.count && UNIT(inner).begin < unit->end;
+         ++inner)
         if (UNIT(inner).owner == index) {
             use(next, UNIT(inner).begin);
             next = UNIT(inner).end;
@@ -102,7 +108,8 @@ static bool only_binds(const Unit *unit) {
 static bool stays_anyway(const Unit *unit) {
     if (unit->owner >= 0) return unit->always;
     if (unit->origin == USER) return !(unit->host_only && only_binds(unit));
-    return unit->origin == TOOLCHAIN || (unit->always && !unit->host_only);
+    if (unit->origin == PYTORCH) return unit->always && !unit->host_only;
+    return unit->origin == TOOLCHAIN || (unit->origin == LIBC_FOR_PYTHON && unit->always);
 }
 
 void choose_units(void) {
@@ -117,5 +124,6 @@ void choose_units(void) {
     }
     for (int n = 0; n < source.units.count; ++n)
         if (!UNIT(n).kept && (UNIT(n).owner < 0 || UNIT(UNIT(n).owner).kept))
-            for (int token = UNIT(n).begin; token < UNIT(n).end; ++token) TOKEN(token).dropped = true;
+            for (int token = UNIT(n).begin; token < UNIT(n).end; ++token)
+                TOKEN(token).dropped = true;
 }

@@ -29,7 +29,8 @@ int after_angles(int open, int limit) {
     return 0;
 }
 
-/* The last name of `const a::b::C<...>`, which starts at `n`, or 0. `next` is set to what follows. */
+/* The last name of `const a::b::C<...>`, which starts at `n`, or 0. `next` is set to what follows.
+ */
 int head_of_type(int n, int limit, int *next) {
     n += WORD(n) == W_const;
     n += WORD(n) == SCOPE;
@@ -68,7 +69,8 @@ static void read_head(Head *head, int limit) {
             head->name = head->arguments = 0;
             head->kind = FUNCTION;
             head->symbol = n + 1;
-            for (n = next == '(' ? n + 3 : n + 1; n < limit && WORD(n) != '(' && WORD(n) != ';';) ++n;
+            for (n = next == '(' ? n + 3 : n + 1; n < limit && WORD(n) != '(' && WORD(n) != ';';)
+                ++n;
             break;
         } else if (is_name(n)) {
             bool qualified = WORD(n - 1) == SCOPE || (WORD(n - 1) == '~' && WORD(n - 2) == SCOPE);
@@ -95,7 +97,8 @@ static void read_head(Head *head, int limit) {
 /* Whether `{` belongs to `requires (...) {...}`. */
 static bool is_requirement(int brace) {
     int before = WORD(brace - 1) == ')' ? TOKEN(brace - 1).partner - 1 : brace - 1;
-    bool twice = WORD(before - 1) == W_requires || WORD(before - 1) == '&' || WORD(before - 1) == '|';
+    bool twice =
+        WORD(before - 1) == W_requires || WORD(before - 1) == '&' || WORD(before - 1) == '|';
     return WORD(before) == W_requires && (before == brace - 1 || twice);
 }
 
@@ -123,7 +126,8 @@ static void find_semicolon(Head *head, int limit) {
         int next = WORD(n + 1), third = WORD(n + 2);
         bool in_types = (head->key && !head->brace) || WORD(head->name - 1) == W_using;
         if (WORD(n) == '{' && !head->brace) head->brace = n;
-        /* Another declarator follows, or another declaration, if this one was a function after all. */
+        /* Another declarator follows, or another declaration, if this one was a function after all.
+         */
         if (WORD(n) == '{' && WORD(after(n)) >= FIRST_KEYWORD && !head->key) head->doubtful = true;
         if (WORD(n) == ',' && !in_types)
             head->doubtful |= next == '*' || next == '&' || third == '=' || third == ';' ||
@@ -152,7 +156,8 @@ Head read_declaration(int begin, int limit) {
     find_semicolon(&head, limit);
     if (pointer && is_name(head.stop + 2) && WORD(head.stop + 3) == ')') head.name = head.stop + 2;
     else if (stop == '(') head.doubtful = true;
-    if (head.key && (stop == '{' || stop == ':' || (stop == ';' && !head.has_type && !head.is_typedef)))
+    if (head.key &&
+        (stop == '{' || stop == ':' || (stop == ';' && !head.has_type && !head.is_typedef)))
         head.kind = WORD(head.key) == W_enum ? ENUM : CLASS;
     else if (head.is_typedef || is_using || has_word(begin, head.stop, W_namespace, W_namespace))
         head.kind = ALIAS;

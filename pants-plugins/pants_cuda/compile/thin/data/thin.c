@@ -28,20 +28,26 @@ void *with_room(void *items, int count, int *room, size_t size) {
     return items;
 }
 
-bool starts_with(const char *text, const char *start) { return !strncmp(text, start, strlen(start)); }
+bool starts_with(const char *text, const char *start) {
+    return !strncmp(text, start, strlen(start));
+}
 
 static bool is_pragma(const Directive *directive, const char *const *starts) {
     const char *text = source.text + directive->at;
     for (; *starts; ++starts)
-        if (starts_with(text, "#pragma ") && starts_with(text + strlen("#pragma "), *starts)) return true;
+        if (starts_with(text, "#pragma ") && starts_with(text + strlen("#pragma "), *starts))
+            return true;
     return false;
 }
 
 /* Whether it lasts beyond the next declaration or statement, and so stays even if that goes. */
 static bool is_stateful(const Directive *directive) {
-    static const char *const BRIEF[] = {"unroll", "nounroll", "GCC unroll", "GCC ivdep", "omp parallel",
-        "omp simd", "omp for", "omp critical", "omp atomic", "omp barrier", "hd_warning_disable",
-        "nv_exec_check_disable", NULL};
+    static const char *const BRIEF[] = {
+        "unroll",      "nounroll",           "GCC unroll",
+        "GCC ivdep",   "omp parallel",       "omp simd",
+        "omp for",     "omp critical",       "omp atomic",
+        "omp barrier", "hd_warning_disable", "nv_exec_check_disable",
+        NULL};
     return !is_pragma(directive, BRIEF);
 }
 
@@ -54,7 +60,8 @@ typedef struct {
 enum { WIDEST = 4096 }; /* gcc records no column beyond this. */
 static LIST(char) output;
 static LIST(Opened) empty;
-static const Place *place; /* Of the output's last line. With none, the next token says where it is. */
+static const Place
+    *place; /* Of the output's last line. With none, the next token says where it is. */
 static int line, column;
 
 static void put(const char *text, int length) {
@@ -141,7 +148,9 @@ static bool is_repeated(int index) {
 static void put_tokens(void) {
     int directive = 0, unit = 0, scope = 0, header_end = 0;
     for (int n = FIRST_TOKEN; n <= source.tokens.count; ++n) {
-        for (; directive < source.directives.count && source.directives.items[directive].before == n; ++directive)
+        for (;
+             directive < source.directives.count && source.directives.items[directive].before == n;
+             ++directive)
             if (!TOKEN(n).dropped || is_stateful(&source.directives.items[directive]))
                 put_directive(&source.directives.items[directive]);
         if (n == source.tokens.count) break;
@@ -171,7 +180,8 @@ static void read_file(const char *path) {
     if (!file || fstat(fileno(file), &status)) give_up("it can't be opened");
     if (status.st_size > INT_MAX / 4) give_up("it is over 512 MiB");
     char *text = calloc(status.st_size + 1, 1);
-    if (!text || fread(text, 1, status.st_size, file) != (size_t)status.st_size) give_up("it can't be read");
+    if (!text || fread(text, 1, status.st_size, file) != (size_t)status.st_size)
+        give_up("it can't be read");
     source.text = text;
     source.size = status.st_size;
 }
@@ -184,12 +194,14 @@ int main(int count, char **words) {
     read_tokens();
     find_units();
     choose_units();
-    /* The compilers take the source's name from the first line, and gcc its folder from the second. */
+    /* The compilers take the source's name from the first line, and gcc its folder from the second.
+     */
     const char *second = strchrnul(source.text, '\n') + 1, *third = strchrnul(second, '\n') + 1;
     put(source.text, (starts_with(third - 4, "//\"") ? third : second) - source.text);
     put_tokens();
     FILE *file = fopen(words[3], "wb");
-    if (!file || fwrite(output.items, 1, output.count, file) != (size_t)output.count || fclose(file))
+    if (!file || fwrite(output.items, 1, output.count, file) != (size_t)output.count ||
+        fclose(file))
         give_up("it can't be written");
     return 0;
 }

@@ -1,7 +1,7 @@
 /* Leaves out of preprocessed C++ what PyTorch's and Python's headers declare in vain.
 
-   `tokens.c` reads the text, `units.c` finds its declarations, `needs.c` decides which stay, and
-   `thin.c` writes them. `docs/architecture.md` says why the rest means what it did. */
+   `tokens.c` reads the text, `shapes.c` and `units.c` find its declarations, `needs.c` decides
+   which stay, and `thin.c` writes those. `docs/architecture.md` says why they mean what they did. */
 #pragma once
 #include <stdbool.h>
 #include <stddef.h>
@@ -17,12 +17,14 @@
     X(namespace) X(inline) X(__inline) X(__inline__) X(static) X(extern) X(template) X(typedef)   \
     X(using) X(operator) X(constexpr) X(consteval) X(concept) X(friend) X(virtual) X(override)    \
     X(final) X(try) X(catch) X(static_assert) X(asm) X(__asm__) X(__extension__) X(public)        \
-    X(protected) X(private) X(new) X(not) X(and) X(or) X(xor) X(compl) X(bitand) X(bitor)    \
-    X(not_eq) X(sizeof) X(throw) X(co_await)
+    X(protected) X(private)                                                                       \
+    /* A name after one of these is no parameter. */                                              \
+    X(new) X(not) X(and) X(or) X(xor) X(compl) X(bitand) X(bitor) X(not_eq) X(sizeof) X(throw)    \
+    X(co_await) X(reinterpret_cast)
 /* Ordinary names with a meaning here. The first five are CUDA's attributes. */
 #define NAMES(X)                                                                                  \
     X(global) X(device) X(constant) X(shared) X(managed) X(used) X(__used__) X(constructor)       \
-    X(destructor) X(pybind11) X(PyObject) X(_object) X(thrust) X(cub) X(std)                     \
+    X(destructor) X(pybind11) X(PyObject) X(_object) X(thrust) X(cub) X(std)                      \
     /* The compiler looks for these by itself. */                                                 \
     X(begin) X(end) X(get) X(type) X(value) X(tuple_size) X(tuple_element)
 #define AS_WORD(name) W_##name,
@@ -32,7 +34,13 @@ enum { FIRST_KEYWORD = W_const, FIRST_NAME = W_global };
 enum { FIRST_TOKEN = 1 }; /* So that 0 can mean none. */
 
 /* Whose file a token is in. Only text from `PYTORCH` on is thinned. */
-typedef enum { USER, TOOLCHAIN, PYTORCH, PYTHON } Origin;
+typedef enum {
+    USER,
+    TOOLCHAIN,
+    PYTORCH,
+    PYTHON,
+    LIBC_FOR_PYTHON, /* What Python.h adds of the C library after PyTorch's headers. It varies. */
+} Origin;
 
 typedef struct {
     int name, length; /* Of the quoted file name in the text. */
@@ -54,34 +62,37 @@ typedef struct {
 } Directive;
 
 /* How far a use of a name reaches. `x.name` finds only a member. The toolchain's headers know none
-   of PyTorch's namespaces. They find what it adds to theirs, and by a call, the functions that stand
-   beside the classes of the arguments. */
+   of PyTorch's namespaces. They find what it adds to theirs, and by a call, the functions that
+   stand beside the classes of the arguments. */
 typedef enum { NOWHERE, MEMBERS, ADDITIONS, CALLS, EVERYWHERE } Reach;
 
 typedef struct {
     int at, length;
-    Reach reach;   /* Of its uses in the text that stays. */
-    bool kept_type; /* A class or enumeration of this name stays. */
-    bool foreign;   /* It stands outside of PyTorch's headers, where it may name another class. */
-    bool searched; /* That text names a namespace by it, or is in one of this name. */
+    /* What the text that stays does with it. */
+    Reach reach;
+    int last_use;
+    bool searched;  /* It names a namespace by it, or stands in one of this name. */
+    bool kept_type; /* It has a class or an enumeration of this name. */
+    bool foreign;   /* It has it outside of PyTorch's headers, where it may name another class. */
     /* What the whole text declares by this name, in any scope. */
     bool type, alias, converts, on_device, by_python, by_pytorch, in_toolchain, may_launch;
 } Word;
 
 enum { MOST_CLASSES = 2 };
 
-/* Tokens that stay or go together: a declaration, or a function's body. Those inside it follow it. */
+/* Tokens that stay or go together: a declaration, or a function's body. Inner ones follow it. */
 typedef struct {
     int begin, end;
     int owner; /* The unit that holds it, or -1 in a namespace. */
     int scope;
-    int first_name, end_name; /* In `declared`. It stays if one of them is used, or if it has none. */
+    int first_name, end_name; /* In `declared`. It stays if one is used, or if it has none. */
     Reach reach;              /* What such a use must have. */
     /* It is of no use without each of these classes, unless one of them is `converted` to. */
     struct { int word; bool converted; } classes[MOST_CLASSES];
     int symbol; /* The first word of an operator's name. */
     Origin origin;
     bool is_type, is_namespace;
+    bool repeats;         /* The toolchain has declared the same, as assert.h does each time. */
     bool always;          /* It does something by being there, or it wasn't understood. */
     bool host_only;       /* It is no template, and holds no device code and no launch. */
     const char *stand_in; /* What replaces a body, which always goes. */

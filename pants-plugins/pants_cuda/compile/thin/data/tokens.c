@@ -72,15 +72,29 @@ static Origin origin_of(const char *path, const char *end) {
     return *path == '<' ? TOOLCHAIN : USER;
 }
 
+/* `step` is 1 on entering this file, and -1 on coming back to it. */
+static Origin origin_as_included(const char *path, const char *end, int step) {
+    static int depth, depth_of_python;
+    static bool after_pytorch;
+    Origin origin = origin_of(path, end);
+    depth += step;
+    if (depth < depth_of_python) depth_of_python = 0;
+    if (origin == PYTHON && after_pytorch && !depth_of_python) depth_of_python = depth;
+    after_pytorch |= origin == PYTORCH;
+    bool of_libc = origin == TOOLCHAIN && memmem(path, end - path, "/sysroot/", 9);
+    return of_libc && depth_of_python ? LIBC_FOR_PYTHON : origin;
+}
+
 /* Reads `# 12 "file" 3 4`, and returns the number of the next line. */
 static int read_marker(const char *c) {
     char *name;
     int line = strtol(c + 2, &name, 10);
     if (!starts_with(name++, " \"")) give_up("a line marker names no file");
     const char *flags = after_quoted(name), *end = strchrnul(flags, '\n');
+    bool enters = starts_with(flags, " 1"), leaves = starts_with(flags, " 2");
     APPEND(source.places, .name = name - source.text, .length = flags - name,
            .system = memchr(flags, '3', end - flags), .in_c = memchr(flags, '4', end - flags),
-           .origin = origin_of(name + 1, flags));
+           .origin = origin_as_included(name + 1, flags, enters - leaves));
     return line;
 }
 
@@ -114,7 +128,8 @@ static void pair_brackets(void) {
         if (word == '(' || word == '[' || word == '{') APPEND(open, n);
         if (word != ')' && word != ']' && word != '}') continue;
         int opener = word == ')' ? '(' : word == ']' ? '[' : '{';
-        if (!open.count || WORD(open.items[--open.count]) != opener) give_up("brackets don't match");
+        if (!open.count || WORD(open.items[--open.count]) != opener)
+            give_up("brackets don't match");
         TOKEN(n).partner = open.items[open.count];
         TOKEN(TOKEN(n).partner).partner = n;
     }
@@ -135,7 +150,9 @@ void read_tokens(void) {
         if (*c == '#' && (c == source.text || c[-1] == '\n')) {
             end = strchrnul(c, '\n');
             if (c[1] == ' ' && isdigit(c[2])) line = read_marker(c) - 1;
-            else APPEND(source.directives, c - source.text, end - c, source.tokens.count - MARGIN + FIRST_TOKEN);
+            else
+                APPEND(source.directives, c - source.text, end - c,
+                       source.tokens.count - MARGIN + FIRST_TOKEN);
         } else if (!isspace((unsigned char)*c)) {
             end = after_token(c, &word);
             APPEND(source.tokens, .at = c - source.text, .length = end - c, .word = word,

@@ -26,10 +26,12 @@ static bool constructs(const Head *head) {
 }
 
 static bool is_host_only(const Head *head) {
-    if (!source.for_device || head->doubtful || has_word(head->begin, head->stop, W_template, W_template))
+    if (!source.for_device || head->doubtful ||
+        has_word(head->begin, head->stop, W_template, W_template))
         return false;
     for (int n = head->begin; n < head->end; ++n)
-        if (ABOUT(WORD(n)).on_device || (WORD(n) == '<' && WORD(n + 1) == '<' && WORD(n + 2) == '<'))
+        if (ABOUT(WORD(n)).on_device ||
+            (WORD(n) == '<' && WORD(n + 1) == '<' && WORD(n + 2) == '<'))
             return false;
     return !has_attribute(head->begin, head->end, W_global, W_managed);
 }
@@ -57,7 +59,8 @@ static int after_parameter(int open, bool *has_default) {
 static bool converts(const Head *member, int class) {
     if (member->kind == ALIAS) return !renames(member); /* It may inherit constructors. */
     if (member->doubtful) return true;
-    if (member->kind != FUNCTION || WORD(member->name) != class || WORD(member->name - 1) == '~') return false;
+    if (member->kind != FUNCTION || WORD(member->name) != class || WORD(member->name - 1) == '~')
+        return false;
     int open = member->stop, close = TOKEN(open).partner, next;
     for (int n = member->begin; n < open; ++n)
         if (WORD(n) == W_explicit && WORD(n + 1) != '(') return false;
@@ -66,7 +69,7 @@ static bool converts(const Head *member, int class) {
     bool has_default;
     int comma = after_parameter(open, &has_default);
     if (has_default || comma == close) return true;
-    for (next = comma + 1; next && next < close && WORD(next) != ','; ) {
+    for (next = comma + 1; next && next < close && WORD(next) != ',';) {
         if (WORD(next) == '=' || WORD(next) == '.') return true;
         next = WORD(next) == '<' ? after_angles(next, close) : after(next);
     }
@@ -75,11 +78,14 @@ static bool converts(const Head *member, int class) {
 
 /* Whether only its name leads to it. The compiler itself calls or lays out all other members. */
 static bool is_found_by_name(const Head *member) {
-    if (!member->name || member->doubtful || has_attribute(member->begin, member->end, W_global, W_global) ||
+    if (!member->name || member->doubtful ||
+        has_attribute(member->begin, member->end, W_global, W_global) ||
         has_attribute(member->begin, member->stop, W_used, W_destructor))
         return false;
     if (member->kind == FUNCTION)
-        return member->has_type && !has_word(member->begin, member->body ? member->body : member->end, W_virtual, W_final);
+        return member->has_type &&
+               !has_word(member->begin, member->body ? member->body : member->end, W_virtual,
+                         W_final);
     if (member->kind == CLASS) return !member->brace || after(member->brace) + 1 == member->end;
     return renames(member);
 }
@@ -93,16 +99,20 @@ static void always_keep(int unit) {
     for (; unit >= 0; unit = UNIT(unit).owner) UNIT(unit).always = true;
 }
 
-/* Marks what surely means no declaration of a namespace: enumerators, and the `T` of `<class T>`. */
+/* Marks what surely means no declaration of a namespace: enumerators, and the `T` of `<class T>`.
+ */
 static void mark_local_names(const Head *head) {
     if (head->kind == ENUM && head->brace && !head->doubtful)
         for (int n = head->brace + 1; n < TOKEN(head->brace).partner; n = after(n))
-            TOKEN(n).is_local = n == head->brace + 1 || (WORD(n - 1) == ',' && !has_word(head->brace + 1, n, '<', '<'));
+            TOKEN(n).is_local = n == head->brace + 1 ||
+                                (WORD(n - 1) == ',' && !has_word(head->brace + 1, n, '<', '<'));
     int end = head->generic && !head->doubtful ? after_angles(head->begin + 1, head->stop) : 0;
-    for (int n = head->begin + 2; n && n < end; n = WORD(n) == '<' ? after_angles(n, end) : after(n)) {
+    for (int n = head->begin + 2; n && n < end;
+         n = WORD(n) == '<' ? after_angles(n, end) : after(n)) {
         int next = WORD(n + 1), before = WORD(n - 1) == '.' ? n - 4 : n - 1;
         bool starts = WORD(before - 1) == ',' || before == head->begin + 2;
-        if (!is_name(n) || !starts || (WORD(before) != W_class && WORD(before) != W_typename)) continue;
+        if (!is_name(n) || !starts || (WORD(before) != W_class && WORD(before) != W_typename))
+            continue;
         if (next != ',' && next != '>' && next != '=') continue;
         for (int use = n; use < head->end; ++use)
             TOKEN(use).is_local |= WORD(use) == WORD(n) && WORD(use - 1) != SCOPE;
@@ -118,7 +128,8 @@ static void add_members(const Head *class, int owner, bool in_template) {
         }
         Head member = read_declaration(n, limit);
         n = member.end;
-        if (class->name && converts(&member, WORD(class->name))) ABOUT(WORD(class->name)).converts = true;
+        if (class->name && converts(&member, WORD(class->name)))
+            ABOUT(WORD(class->name)).converts = true;
         bool is_friend = has_word(member.begin, member.stop, W_friend, W_friend);
         if (member.name && renames(&member)) ABOUT(WORD(member.name)).alias = true;
         if (member.name && member.kind != OTHER && !member.doubtful && !is_friend)
@@ -133,7 +144,8 @@ static void add_members(const Head *class, int owner, bool in_template) {
         }
         mark_local_names(&member);
         if (member.doubtful) continue;
-        if (member.kind == CLASS && member.brace) add_members(&member, unit, in_template || member.generic);
+        if (member.kind == CLASS && member.brace)
+            add_members(&member, unit, in_template || member.generic);
         if (member.kind == FUNCTION && !in_template) empty_body(&member, unit, true);
     }
 }
@@ -155,12 +167,38 @@ static bool instantiates(const Head *head) {
     return WORD(head->begin) == W_template && WORD(head->begin + 1) != '<';
 }
 
+/* Whether this `>` ends `reinterpret_cast<...>`, and not the name of a function. */
+static bool is_cast(int begin, int close) {
+    while (close > begin && WORD(close) != '<') --close;
+    return WORD(close - 1) == W_reinterpret_cast;
+}
+
+/* Whether a variable is private to this source, and no code runs to give it its value. */
+static bool is_inert(const Head *head) {
+    for (int n = head->begin; n < head->name; n = after(n))
+        if (is_name(n) && !ABOUT(WORD(n)).by_python) return false;
+    for (int n = head->stop; n < head->end; ++n)
+        if ((is_name(n) && WORD(n + 1) == '(') || WORD(n) == W_new ||
+            (WORD(n) == '>' && WORD(n + 1) == '(' && !is_cast(head->stop, n)))
+            return false;
+    return has_word(head->begin, head->stop, W_static, W_static);
+}
+
+/* Whether it is `extern A *a, *b;`. */
+static bool lists_externs(const Head *head) {
+    bool simple = WORD(head->begin) == W_extern && WORD(head->stop) == ',';
+    for (int n = head->stop; n < head->end - 1; ++n)
+        simple &= is_name(n) || WORD(n) == ',' || WORD(n) == '*';
+    return simple;
+}
+
 /* Whether the object would lack something without it, though nothing names it. */
 static bool does_something(const Head *head) {
     int begin = head->begin, stop = head->stop;
     bool is_extern = has_word(begin, stop, W_extern, W_extern);
     bool on_demand = head->generic || has_word(begin, stop, W_constexpr, W_concept);
-    if (head->doubtful || instantiates(head) || has_attribute(begin, head->end, W_used, W_destructor) ||
+    if (head->doubtful || instantiates(head) ||
+        has_attribute(begin, head->end, W_used, W_destructor) ||
         has_attribute(begin, head->end, W_global, W_global))
         return true;
     if (is_type(head))
@@ -173,14 +211,17 @@ static bool does_something(const Head *head) {
         return head->name && !on_demand && !is_extern && !opens_parameters(stop);
     if (head->kind == VARIABLE)
         return has_attribute(begin, stop, W_device, W_managed) ||
-               !(on_demand || (is_extern && WORD(stop) != '=' && !head->brace));
+               !(on_demand || is_inert(head) || (is_extern && WORD(stop) != '=' && !head->brace));
     return head->kind == OTHER;
 }
 
 static void note_names(const Head *head, const Unit *unit) {
-    bool is_kernel = head->kind == FUNCTION && has_attribute(head->begin, head->stop, W_global, W_global);
-    bool is_variable = head->kind == VARIABLE && has_attribute(head->begin, head->stop, W_device, W_managed);
-    bool plain = head->kind == FUNCTION && !has_word(head->begin, head->stop, W_template, W_template) &&
+    bool is_kernel =
+        head->kind == FUNCTION && has_attribute(head->begin, head->stop, W_global, W_global);
+    bool is_variable =
+        head->kind == VARIABLE && has_attribute(head->begin, head->stop, W_device, W_managed);
+    bool plain = head->kind == FUNCTION &&
+                 !has_word(head->begin, head->stop, W_template, W_template) &&
                  !has_word(head->begin, head->stop, W_auto, W_auto);
     /* The host compiler tells of a kernel that has no device code, but not of such a variable. */
     if (is_variable && head->generic && unit->origin == USER && source.for_device)
@@ -193,10 +234,12 @@ static void note_names(const Head *head, const Unit *unit) {
         word->by_python |= unit->origin == PYTHON;
         word->by_pytorch |= unit->origin == PYTORCH && is_type(head);
         word->on_device |= is_kernel || (is_variable && unit->origin != TOOLCHAIN);
-        word->may_launch |= unit->origin == USER && !plain && !(head->kind == VARIABLE && is_host_only(head));
+        word->may_launch |=
+            unit->origin == USER && !plain && !(head->kind == VARIABLE && is_host_only(head));
     }
     /* Whatever its shape, a declaration of variables on the device holds their names. */
-    if (unit->origin == USER && !head->body && has_attribute(head->begin, head->end, W_device, W_managed))
+    if (unit->origin == USER && !head->body &&
+        has_attribute(head->begin, head->end, W_device, W_managed))
         for (int n = head->begin; n < head->end; ++n)
             if (WORD(n) >= FIRST_FREE && head->kind != CLASS) ABOUT(WORD(n)).may_launch = true;
     if (!head->name) return;
@@ -255,30 +298,51 @@ static Reach reach_of(const Head *head, int scope) {
     return callable ? CALLS : EVERYWHERE;
 }
 
+static bool repeats(const Head *head, int index) {
+    int length = head->end - head->begin;
+    for (const Unit *other = &UNIT(0); other < &UNIT(index); ++other) {
+        if (other->origin != TOOLCHAIN || other->end - other->begin != length) continue;
+        int same = 0;
+        while (same < length && WORD(other->begin + same) == WORD(head->begin + same)) ++same;
+        if (same == length && TOKEN(other->begin).line == TOKEN(head->begin).line) return true;
+    }
+    return false;
+}
+
 static void add_declaration(const Head *head, int scope) {
     int begin = head->begin, index = add_unit(begin, head->end, -1, scope, reach_of(head, scope));
     bool asserts = WORD(begin) == W_static_assert;
-    if (!asserts && !(WORD(begin) == W_using && WORD(begin + 1) == W_namespace)) declare(index, head->name);
+    if (!asserts && !(WORD(begin) == W_using && WORD(begin + 1) == W_namespace))
+        declare(index, head->name);
     if (head->is_typedef && head->key && is_name(head->key + 1)) declare(index, head->key + 1);
     if (is_type(head) && head->brace) declare_more(head, index);
+    for (int n = lists_externs(head) ? head->stop : head->end; n < head->end; ++n)
+        if (is_name(n)) declare(index, n);
 
     Unit *unit = &UNIT(index);
     note_names(head, unit);
     unit->is_type = is_type(head);
     unit->is_namespace = WORD(begin) == W_namespace;
-    unit->always = !asserts && WORD(begin) != ';' && does_something(head);
-    unit->host_only = (head->kind == VARIABLE || head->kind == FUNCTION) && head->name && is_host_only(head);
+    unit->always = !asserts && WORD(begin) != ';' && !lists_externs(head) && does_something(head);
+    unit->host_only =
+        (head->kind == VARIABLE || head->kind == FUNCTION) && head->name && is_host_only(head);
     unit->symbol = head->symbol ? WORD(head->symbol) : 0;
     /* `using a::operator+;` is an error if there is none. */
     for (int n = 0; head->symbol && WORD(begin) == W_using && n < index; ++n)
         if (UNIT(n).symbol == unit->symbol) UNIT(n).classes[0].word = UNIT(n).classes[1].word = 0;
+    if (unit->origin == LIBC_FOR_PYTHON) {
+        unit->reach = CALLS;
+        unit->repeats = head->kind == FUNCTION && !head->body && repeats(head, index);
+    }
     if (unit->origin < PYTORCH || head->doubtful) return;
     mark_local_names(head);
     if (head->kind != ALIAS && head->qualifier) unit->classes[0].word = WORD(head->qualifier);
     if (head->kind != ALIAS && head->arguments) require_argument(head, unit);
     if (head->kind == FUNCTION && !head->name && !head->qualifier && WORD(head->stop) == '(')
         require_operands(head, unit);
-    if (unit->reach == MEMBERS && head->name && !constructs(head)) TOKEN(head->name).is_local = true;
+    if (unit->reach == MEMBERS && head->name && ABOUT(WORD(head->qualifier)).type &&
+        !constructs(head))
+        TOKEN(head->name).is_local = true;
     if (head->kind == CLASS && head->brace) add_members(head, index, head->generic);
     if (head->kind == FUNCTION) empty_body(head, index, false);
 }
@@ -290,12 +354,16 @@ static void add_scope(int begin, int limit, int scope) {
         if (is_namespace)
             for (brace = word; brace < limit && WORD(brace) != '{' && WORD(brace) != '=';)
                 brace = after(brace);
-        if (WORD(brace) == '{' && (is_namespace || (WORD(n) == W_extern && WORD(n + 1) == LITERAL))) {
+        if (WORD(brace) == '{' &&
+            (is_namespace || (WORD(n) == W_extern && WORD(n + 1) == LITERAL))) {
             bool transparent = has_word(n, brace, W_inline, W_extern);
             /* An inline namespace may be opened again without that word. */
-            if (is_namespace && transparent) ABOUT(WORD(brace - 1)).searched = ABOUT(WORD(word + 1)).searched = true;
-            if (is_namespace && scope < 0 && ORIGIN(n) == TOOLCHAIN) ABOUT(WORD(word + 1)).in_toolchain = true;
-            add_scope(brace + 1, TOKEN(brace).partner, APPEND(source.scopes, n, brace, scope, transparent));
+            if (is_namespace && transparent)
+                ABOUT(WORD(brace - 1)).searched = ABOUT(WORD(word + 1)).searched = true;
+            if (is_namespace && scope < 0 && ORIGIN(n) == TOOLCHAIN)
+                ABOUT(WORD(word + 1)).in_toolchain = true;
+            add_scope(brace + 1, TOKEN(brace).partner,
+                      APPEND(source.scopes, n, brace, scope, transparent));
             n = after(brace);
             continue;
         }
