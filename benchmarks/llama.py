@@ -62,12 +62,12 @@ def _cpu_to_run_a_step(bench: Bench) -> float:
 def _many_cores(bench: Bench, pants: Checkout) -> Iterator[Row]:
     pants.stop()
     pants.run("list", "//:wheel")
-    # With every step in the cache, what is left is the plugin's own work between the steps.
+    # With every step in the cache, what is left is the plugin's own planning. None of it is
+    # taken to overlap with a compile.
     _, steps, planning = _traced(pants, "//:wheel")
-    build, starting = Build(steps), _cpu_to_run_a_step(bench)
-    each = planning / len(steps) + starting
+    build, each = Build(steps), _cpu_to_run_a_step(bench)
     for cores in (16, 64):
-        ours, ninja = build.ours(cores, each), build.ninja(cores)
+        ours, ninja = planning + build.ours(cores, each), build.ninja(cores)
         yield Row(
             f"llama-cpp-python on {cores} cores, simulated",
             "at most 1.15x Ninja",
@@ -75,7 +75,8 @@ def _many_cores(bench: Bench, pants: Checkout) -> Iterator[Row]:
             ours,
             {"CMake with Ninja": ninja},
             f"{len(steps)} steps, each with {1000 * each:.0f} ms of Pants's own;"
-            f" {build.before:.0f} s before the compiles and {build.after:.0f} s after them",
+            f" {planning:.0f} s of planning, {build.before:.0f} s before the compiles"
+            f" and {build.after:.0f} s after them",
         )
 
 
