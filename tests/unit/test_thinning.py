@@ -2,6 +2,7 @@
 
 import random
 import re
+import runpy
 import subprocess
 from pathlib import Path
 
@@ -12,10 +13,12 @@ from pants_cuda.compile.thin import thinner
 from pants_cuda.compile.thin.cudafe_tool import with_refusing_stubs
 from pants_cuda.errors import CudaError
 from pants_cuda.sandbox.layout import CPYTHON_MOUNT, GCC, THINNER, TORCH_MOUNT
-from same_code import FLAGS, differences
+from support.project import REPOSITORY
 from support.thinning_traps import TOOLCHAIN, TRAPS, UNUSED
 from support.tools import plain_gcc
 
+SAME_CODE = runpy.run_path(str(REPOSITORY / "build-support/same_code.py"))
+FLAGS, differences = SAME_CODE["FLAGS"], SAME_CODE["differences"]
 HEADERS = {"toolchain.h": GCC, "torch.h": TORCH_MOUNT, "Python.h": CPYTHON_MOUNT}
 
 
