@@ -362,6 +362,10 @@ static void add_scope(int begin, int limit, int scope) {
                 ABOUT(WORD(brace - 1)).searched = ABOUT(WORD(word + 1)).searched = true;
             if (is_namespace && scope < 0 && ORIGIN(n) == TOOLCHAIN)
                 ABOUT(WORD(word + 1)).in_toolchain = true;
+            /* Python's `extern "C"` may hold the C library's text, on other lines in each release.
+             */
+            for (int part = n; part <= brace && ORIGIN(n) == PYTHON; ++part)
+                TOKEN(part).line = TOKEN(TOKEN(brace).partner).line = 1;
             add_scope(brace + 1, TOKEN(brace).partner,
                       APPEND(source.scopes, n, brace, scope, transparent));
             n = after(brace);
