@@ -1,17 +1,20 @@
 """Staged and plain nvcc must agree, for every toolkit that the plugin ships."""
 
+import os
 import re
 import subprocess
+from pathlib import Path
 
 import pytest
 
 from pants_cuda.binaries import fatbin
 from pants_cuda.binaries.elf import Elf
 from pants_cuda.binaries.image import Image
-from pants_cuda.sandbox.steps import ENVIRONMENT
+from pants_cuda.engine.tool_code import plugin_files
+from pants_cuda.sandbox.steps import C_MACROS, ENVIRONMENT
 from support.packages import KERNEL, members, sidecar_package
 from support.project import TOOLCHAINS
-from support.tools import plain_toolkit
+from support.tools import plain_gcc, plain_toolkit
 
 LIST = "__CUDA_ARCH_LIST__"
 SOURCES = {
@@ -169,3 +172,25 @@ def test_the_allocator_of_cicc_does_not_watch_the_clock():
     cicc = (plain_toolkit() / "nvvm/bin/cicc", "--version")
     settings = subprocess.run(cicc, env=asking, capture_output=True, text=True).stderr
     assert re.findall(r"opt\.(\w+)_decay_ms: (\S+)", settings) == [("dirty", "-1"), ("muzzy", "0")]
+
+
+def heap_of_cicc(folder, env):
+    """The large pieces of memory that cicc has when it opens its input, which is a pipe."""
+    cicc = (plain_toolkit() / "nvvm/bin/cicc", "-libnvvm", "-arch=compute_80", "pipe.bc", "-o", "x")
+    with subprocess.Popen(cicc, cwd=folder, env=env) as process, open(folder / "pipe.bc", "wb"):
+        maps = Path(f"/proc/{process.pid}/maps").read_text()
+        process.kill()
+    pieces = re.findall(r"^(\w+)-(\w+) rw-p \S+ \S+ 0 *$", maps, re.MULTILINE)
+    return {start for start, end in pieces if int(end, 16) - int(start, 16) >= 2 << 20}
+
+
+def test_the_heap_of_cicc_lies_at_the_same_addresses_in_every_run(tmp_path):
+    """At random addresses, a large kernel has its loads grouped in one of several ways."""
+    (source,) = plugin_files("sandbox/lookups.c").values()
+    build = (plain_gcc(), *C_MACROS, "-shared", "-fPIC", "-xc", "-", "-o", tmp_path / "lookups.so")
+    subprocess.run(build, input=source, check=True)
+    os.mkfifo(tmp_path / "pipe.bc")
+    env = {**ENVIRONMENT, "LD_PRELOAD": str(tmp_path / "lookups.so")}
+    first, second = heap_of_cicc(tmp_path, env), heap_of_cicc(tmp_path, env)
+    assert first == second
+    assert first - heap_of_cicc(tmp_path, ENVIRONMENT)

@@ -2,7 +2,7 @@
 
    A sandbox holds only some of the repository. The plugin checks each report against the checkout,
    and runs the step again with whatever is there. `lookups.py` names the kinds of report.
-   It also keeps the files and the clock of this machine from the compilers. */
+   It also keeps this machine's files, clock and random addresses from the compilers. */
 #define _GNU_SOURCE
 #include <dlfcn.h>
 #include <errno.h>
@@ -12,6 +12,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <time.h>
@@ -143,8 +144,20 @@ struct tm *localtime(const time_t *moment) {
     return gmtime(compiler ? &epoch : moment);
 }
 
+/* cicc hashes its pointers, and the order of the hashes can show in its PTX. So its heap lies at the
+   same addresses in every run, far below where the kernel puts things. Turning randomisation off
+   would do that too, but a container may forbid it. Each piece starts at a huge page and has one to
+   spare, or some kernels would move it. */
+void *mmap(void *place, size_t size, int protection, int flags, int file, off_t offset) {
+    static size_t lowest = 1UL << 45;
+    const size_t huge = 2 << 20;
+    if (!place && is_program("cicc"))
+        place = (void *)__atomic_sub_fetch(&lowest, (size / huge + 2) * huge, __ATOMIC_RELAXED);
+    return (void *)syscall(SYS_mmap, place, size, protection, flags, file, offset);
+}
+
 /* The names under which programs built for an older glibc, or for large files, call these. */
 int __xstat(int version, const char *path, struct stat *status) { return stat(path, status); }
 int __fxstat(int version, int file, struct stat *status) { return fstat(file, status); }
 #define ALIAS(name) __asm__(".globl " #name "64\n.set " #name "64, " #name);
-ALIAS(open) ALIAS(fopen) ALIAS(stat) ALIAS(fstat) ALIAS(__xstat) ALIAS(__fxstat)
+ALIAS(open) ALIAS(fopen) ALIAS(stat) ALIAS(fstat) ALIAS(__xstat) ALIAS(__fxstat) ALIAS(mmap)
