@@ -1,8 +1,9 @@
 """How long a project's build would take on more cores, from the times of its steps in a trace.
 
-Each step takes one core, and as long as it took in the trace. Ours wait in one queue as they
-become ready, as in Pants, and Pants's own work on them is done on a single core. Ninja runs a
-source's steps one after another, and costs nothing itself.
+Each step takes one core, and as long as it took in the trace. Our sources are dealt to the plugin's
+lanes in the order in which the trace starts them. Their steps wait in one queue as they become
+ready, as in Pants, and Pants's own work on them is done on a single core. Ninja runs a source's
+steps one after another, and costs nothing itself.
 """
 
 from __future__ import annotations
@@ -12,6 +13,8 @@ import re
 from collections import deque
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
+
+from pants_cuda.compile.batches import LANES_PER_CORE
 
 _OF_A_SOURCE = re.compile(r"(Preprocess|Parse|Compile|Assemble) (\S+)(?: for (the host|\w+))?")
 _PASS = re.compile(r"Run the build .*, pass (\d+)")
@@ -89,7 +92,7 @@ class Build:
                 )
                 stages.setdefault(stage, []).append(seconds)
 
-    def _tasks(self) -> list[Task]:
+    def _tasks(self, lanes: int) -> list[Task]:
         tasks: list[Task] = []
 
         def chain(times: Iterable[float], after: tuple[int, ...]) -> tuple[int, ...]:
@@ -98,14 +101,18 @@ class Build:
                 after = (len(tasks) - 1,)
             return after
 
-        for stages in self._sources:
-            parsed = chain((*stages.get("Preprocess", ()), *stages.get("Parse", ())), ())
+        ends: dict[int, tuple[int, ...]] = {}
+        for number, stages in enumerate(self._sources):
+            before = ends.get(number % lanes, ())
+            parsed = chain((*stages.get("Preprocess", ()), *stages.get("Parse", ())), before)
             device = chain((*stages.get("Compile", ()), *stages.get("Assemble", ())), parsed)
-            chain(stages.get("last", ()), (*{*device, *chain(stages.get("host", ()), parsed)},))
+            both = {*device, *chain(stages.get("host", ()), parsed)}
+            ends[number % lanes] = chain(stages.get("last", ()), tuple(both))
         return tasks
 
     def ours(self, cores: int, own_work: float) -> float:
-        return self.before + makespan(self._tasks(), cores, own_work) + self.after
+        tasks = self._tasks(LANES_PER_CORE * cores)
+        return self.before + makespan(tasks, cores, own_work) + self.after
 
     def ninja(self, cores: int) -> float:
         """It needs no second try at any stage, and takes the sources by their paths."""

@@ -31,3 +31,12 @@ def test_each_source_is_in_one_batch_and_a_new_one_changes_few():
         before, after = named(small(names[1:])), named(small(names))
         assert sorted(name for batch in after for name in batch) == sorted(names)
         assert len(after) < 50 and len(after - before) <= 4
+
+
+def test_groups_share_one_order_and_no_batch():
+    groups = [w._replace(group=g) for g in (0, 1) for w in small(f"{n}.c" for n in range(70))]
+    sources = [*groups, Weight("k.cu", "cuda", 1, True, 2)]
+    kernel, *batches = in_batches(sources)
+    assert kernel == (140,) and len(batches) < 30
+    assert all(len({sources[n].group for n in batch}) == 1 for batch in batches)
+    assert len(in_batches(groups[10:-10])) == 120

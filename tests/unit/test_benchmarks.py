@@ -3,6 +3,7 @@
 import random
 
 import subjects
+from pants_cuda.compile.batches import LANES_PER_CORE
 from results import Row, ahead, markdown, middle
 from simulation import Build, Step, Task, makespan
 
@@ -74,3 +75,10 @@ def test_only_we_run_a_sources_host_code_beside_its_device_code():
     assert build.ours(8, 0) == 10 + (1 + 2 + 3 + 20 + 10 + 1) + 19 + 4
     assert build.ninja(8) == (2 + 3 + 20 + 10 + 25 + 1) + 10
     assert build.ninja(1) == 61 + 60 + 10
+
+
+def test_a_simulated_source_waits_for_the_one_before_it_in_its_lane():
+    slow, quick = Step("Compile slow.c", 100), Step("Compile quick.c", 1)
+    steps = [slow, *[quick] * (2 * LANES_PER_CORE - 1)]
+    assert Build([*steps, slow]).ours(2, 0) == 200
+    assert Build([*steps, quick, slow]).ours(2, 0) < 110

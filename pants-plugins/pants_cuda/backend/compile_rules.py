@@ -16,7 +16,7 @@ from pants_cuda.backend.job import CompileCall, PassResult
 from pants_cuda.backend.portability import platform_dependence
 from pants_cuda.backend.project import ProjectBuild
 from pants_cuda.backend.sm_choice import OwnArchs, own_archs
-from pants_cuda.compile.rules import SourcesRequest, compile_sources
+from pants_cuda.compile.rules import GroupsRequest, SourcesRequest, compile_sources
 from pants_cuda.compile.source import CompiledSource
 from pants_cuda.engine.compat import (
     add_prefix,
@@ -113,10 +113,10 @@ async def _check_portable(build: ProjectBuild, answered: Answered) -> None:
 async def compile_all(build: ProjectBuild, groups: Sequence[CompileGroup]) -> dict[str, Answered]:
     """By the key of each call."""
     requests = [SourcesRequest(g.binary, g.binary.compilations[0], Graph((), ())) for g in groups]
-    done = await concurrently(compile_sources(request, **implicitly()) for request in requests)
+    done = await compile_sources(GroupsRequest(tuple(requests)), **implicitly())
     answers = {
         line.call.key: Answered(line, compiled, group.binary)
-        for group, objects in zip(groups, done)
+        for group, objects in zip(groups, done.groups)
         for lines, compiled in zip(group.lines, objects.sources)
         for line in lines
     }

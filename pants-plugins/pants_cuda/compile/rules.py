@@ -1,8 +1,10 @@
-"""Prepares the compile of each source of a binary, and runs them all."""
+"""Prepares the compile of each source of a binary or a project, and runs them all."""
 
 from __future__ import annotations
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import islice
 from typing import Any
 
 from pants.engine.fs import FileEntry
@@ -10,7 +12,7 @@ from pants.option.global_options import GlobalOptions
 
 from pants_cuda.compile import command
 from pants_cuda.compile.batch_rules import compile_batch
-from pants_cuda.compile.batches import Weight, in_batches
+from pants_cuda.compile.batches import LANES_PER_CORE, Weight, in_batches
 from pants_cuda.compile.cython_rules import without_cython
 from pants_cuda.compile.input_rules import InputsRequest, guess_inputs
 from pants_cuda.compile.mount_rules import CompilersRequest, mount_compilers
@@ -36,7 +38,6 @@ from pants_cuda.graph.rules import Graph, generated_for
 from pants_cuda.model.binary import Binary, Compilation, Source
 from pants_cuda.model.nodes import DEVICE_CODE, Settings
 
-_LANES_PER_CORE = 4
 # It includes Python.h last, so finding that out would cost a whole try.
 _WITH_PYTHON = "torch/extension.h"
 
@@ -132,31 +133,45 @@ async def compile_in_turn(request: LaneRequest) -> Objects:
     return Objects(tuple(done))
 
 
-def _weight(source: SourceRequest, may_join: bool) -> Weight:
-    size = sum(
-        f.file_digest.serialized_bytes_length for f in source.files if isinstance(f, FileEntry)
-    )
-    return Weight(source.unit.source, source.unit.language, size, may_join)
+def _weights(sources: Sequence[SourceRequest], group: int, may_join: bool) -> Iterator[Weight]:
+    # A batch has one set of mounts.
+    fewest = min((source.mounts for source in sources), key=len, default=None)
+    for source in sources:
+        files = (file for file in source.files if isinstance(file, FileEntry))
+        size = sum(file.file_digest.serialized_bytes_length for file in files)
+        joins = may_join and source.mounts == fewest
+        yield Weight(source.unit.source, source.unit.language, size, joins, group)
+
+
+@dataclass(frozen=True)
+class GroupsRequest:
+    groups: tuple[SourcesRequest, ...]
+
+
+@dataclass(frozen=True)
+class CompiledGroups:
+    groups: tuple[Objects, ...]
 
 
 @rule
 async def compile_sources(
-    request: SourcesRequest, options: GlobalOptions, shards: Shards
-) -> Objects:
+    request: GroupsRequest, options: GlobalOptions, shards: Shards
+) -> CompiledGroups:
     """Asks for only as many sources at once as keep the cores, or the servers, busy.
 
     A waiting process holds memory in Pants, and Pants is forked for each one that starts. With all
     sources waiting, the cost of a build would grow with the square of their number. And since each
-    stage queues behind all that waits, no source would be done until nearly all were.
+    stage queues behind all that waits, no source would be done until nearly all were. The groups
+    share their lanes, or the slowest kernels would wait behind every other group's host code.
     """
-    sources = (await prepare_sources(request, **implicitly())).requests
+    groups = await concurrently(prepare_sources(group, **implicitly()) for group in request.groups)
+    sources = [source for group in groups for source in group.requests]
     progress.tally().expect((source.unit, source.label) for source in sources)
-    # Shards hold each source's own result, and a batch has one set of mounts.
-    fewest = min((source.mounts for source in sources), key=len, default=None)
+    # Shards hold each source's own result.
     joins = not shards.offered and not shards.output
-    batches = in_batches([_weight(source, joins and source.mounts == fewest) for source in sources])
+    batches = in_batches([w for n, g in enumerate(groups) for w in _weights(g.requests, n, joins)])
     most = max(
-        _LANES_PER_CORE * options.process_execution_local_parallelism,
+        LANES_PER_CORE * options.process_execution_local_parallelism,
         options.process_execution_remote_parallelism if uses_remote(options) else 0,
     )
     lanes = [batches[first::most] for first in range(min(most, len(batches)))]
@@ -167,7 +182,8 @@ async def compile_sources(
     # A lane that pantsd remembers doesn't run again, and so doesn't count its sources.
     for number, result in by_number.items():
         _count_as_done(sources[number], result)
-    return Objects(tuple(by_number[number] for number in range(len(sources))))
+    in_order = (by_number[number] for number in range(len(sources)))
+    return CompiledGroups(tuple(Objects(tuple(islice(in_order, len(g.requests)))) for g in groups))
 
 
 def rules() -> Any:

@@ -12,7 +12,7 @@ from pants.util.logging import LogLevel
 
 from pants_cuda.compile import command
 from pants_cuda.compile.input_rules import joined, lacking
-from pants_cuda.compile.rules import SourcesRequest, compile_sources
+from pants_cuda.compile.rules import GroupsRequest, SourcesRequest, compile_sources
 from pants_cuda.compile.source import CompiledSource
 from pants_cuda.compile.source_rules import compile_source
 from pants_cuda.engine.compat import (
@@ -100,8 +100,8 @@ async def objects_of(request: ObjectsRequest) -> BinaryObjects:
             f"{binary.address} has nothing to link for {binary.platform.tag}. Add a cuda_library"
             " with sources to its field `dependencies`, or leave it out of this build with `when`."
         )
-    requests = [SourcesRequest(binary, c, request.graph) for c in binary.compilations]
-    compiled = await concurrently(compile_sources(r, **implicitly()) for r in requests)
+    requests = tuple(SourcesRequest(binary, c, request.graph) for c in binary.compilations)
+    compiled = (await compile_sources(GroupsRequest(requests), **implicitly())).groups
     objects: dict[str, FileEntry] = {}
     relocatable, seen = [], set()
     anchors: set[str] = set()

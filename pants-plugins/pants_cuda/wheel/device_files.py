@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from pants.engine.fs import FileEntry
 
-from pants_cuda.compile.rules import SourcesRequest, compile_sources
+from pants_cuda.compile.rules import GroupsRequest, SourcesRequest, compile_sources
 from pants_cuda.engine.compat import implicitly
 from pants_cuda.engine.files import moved
 from pants_cuda.engine.fresh_rules import LastCheckRequest, check_last
@@ -27,7 +27,7 @@ async def device_files(wanted: DeviceCode, graph: Graph) -> DeviceFiles:
     binary, files = wanted.binary, list[FileEntry]()
     await set_memory_budget(MemoryBudgetRequest(), **implicitly())
     request = SourcesRequest(binary, binary.compilations[0], graph)
-    sources = (await compile_sources(request, **implicitly())).sources
+    sources = (await compile_sources(GroupsRequest((request,)), **implicitly())).groups[0].sources
     for source in sources:
         stem = posixpath.splitext(posixpath.basename(source.request.unit.source))[0]
         made = {
