@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import shutil
 import sys
 from pathlib import Path
@@ -35,6 +36,18 @@ def _toolkit(bench: Bench, home: Path, runtime: Path, launcher: str) -> None:
     (home / "lib/libcudart.so").symlink_to(runtime)
 
 
+def _ccache_settings(bench: Bench) -> dict[str, str]:
+    # It would take each build's new scripts for new compilers.
+    return {"CCACHE_DIR": f"{bench.scratch}/cpp-extension-cache", "CCACHE_COMPILERCHECK": "none"}
+
+
+def ccache_hits(bench: Bench) -> int:
+    """Those of all builds so far."""
+    asking = [bench.programs / "ccache", "--print-stats"]
+    counters = timed(asking, bench.scratch, _ccache_settings(bench)).stdout
+    return sum(map(int, re.findall(r"^\w+_cache_hit\t(\d+)", counters, re.MULTILINE)))
+
+
 def build_ext(bench: Bench, project: Path, archs: str, python: str, *, cached: bool) -> float:
     """Another Python is only other headers here. PyTorch keeps its path, as suits ccache."""
     venv = install_once(cache_folder("benchmark-torch", RELEASE), RELEASE, _install_torch)
@@ -55,7 +68,7 @@ def build_ext(bench: Bench, project: Path, archs: str, python: str, *, cached: b
         # As ours does, it leaves out the debug information that Python's own flags ask for.
         **dict.fromkeys(("CFLAGS", "CXXFLAGS"), "-O3 -DNDEBUG -g0"),
         "TORCH_CUDA_ARCH_LIST": ";".join(f"{int(a.split('-')[0]) / 10}" for a in archs.split(";")),
-        "CCACHE_DIR": str(bench.scratch / "cpp-extension-cache"),
+        **_ccache_settings(bench),
         "TORCH_NO_COMPILER_WRAPPER": "1",
         # ccache doesn't know nvcc's flags for dependency files.
         "TORCH_EXTENSION_SKIP_NVCC_GEN_DEPENDENCIES": "1",

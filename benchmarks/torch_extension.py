@@ -9,7 +9,7 @@ from pathlib import Path
 import sdists
 import subjects
 from bench import Bench
-from cpp_extension import RELEASE, build_ext
+from cpp_extension import RELEASE, build_ext, ccache_hits
 from pants_cuda.cli.packages import known_packages
 from results import Row
 from subjects import Subject
@@ -87,6 +87,14 @@ def _as_setup_py(bench: Bench, name: str, sources: dict[str, str]) -> Path:
     return bench.scratch / name
 
 
+def _with_ccache(bench: Bench, project: Path, archs: str) -> tuple[float, float, str]:
+    """The times for a first Python and for a later one, and a note on them."""
+    before = ccache_hits(bench)
+    first, later = (build_ext(bench, project, archs, p, cached=True) for p in bench.pythons[:2])
+    hits = ccache_hits(bench) - before
+    return first, later, f"with ccache {first:.0f} s, then {later:.0f} s, with {hits} hits"
+
+
 def _faster(scenario: str, times: float, ours: float, peers: dict[str, float], note: str) -> Row:
     met = times * ours <= min(peers.values())
     return Row(scenario, f"{times}x faster than the fastest peer", met, ours, peers, note)
@@ -101,7 +109,7 @@ def pytorch(bench: Bench) -> Iterator[Row]:
     project = _as_setup_py(bench, "fused", sources)
     plain = build_ext(bench, project, archs, bench.pythons[0], cached=False)
     # Another Python compiles the binding again, and finds the kernels in the cache.
-    first, later = (build_ext(bench, project, archs, p, cached=True) for p in bench.pythons[:2])
+    first, later, note = _with_ccache(bench, project, archs)
     releases, pythons = len(RELEASES), len(bench.pythons)
     peers = {
         PLAIN: releases * pythons * min(plain, first),
@@ -113,7 +121,7 @@ def pytorch(bench: Bench) -> Iterator[Row]:
         3 * ours <= peers[PLAIN] and ours < peers[CCACHE],
         ours,
         peers,
-        f"scaled from builds of {plain:.0f} s, and with ccache {first:.0f} s, then {later:.0f} s",
+        f"scaled from builds of {plain:.0f} s, and {note}",
     )
 
 
@@ -153,11 +161,11 @@ def torch_scatter(bench: Bench) -> Iterator[Row]:
         bench.pants.run("package", "scatter:wheel").seconds,
         sdists.unpacked(package.name),
     )
-    first, later = (build_ext(bench, project, archs, python, cached=True) for python in pythons[:2])
+    first, later, note = _with_ccache(bench, project, archs)
     yield _faster(
         "torch_scatter, four SMs, two PyTorch releases and three Pythons",
         2.5,
         ours,
         {CCACHE: len(RELEASES) * (first + (len(pythons) - 1) * later)},
-        f"scaled from builds of {first:.0f} s, then {later:.0f} s",
+        f"scaled from builds {note}",
     )

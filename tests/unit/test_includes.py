@@ -104,6 +104,19 @@ def test_includes_are_followed_as_the_compiler_would():
     assert found.external == {"near.h", "../../o.h"}
 
 
+def test_what_pytorch_includes_of_pythons_headers_is_guessed():
+    files = {
+        "binding.cpp": "#include <torch/extension.h>",
+        "ops.cpp": "#include <torch/library.h>",
+        "py/Python.h": '#include "object.h"',
+        **dict.fromkeys(("py/object.h", "py/frameobject.h", "py/datetime.h"), ""),
+    }
+    _, *guessed = closure(files, "binding.cpp", ["py"]).paths
+    assert guessed == ["py/Python.h", "py/frameobject.h", "py/object.h"]
+    assert "Python.h" in closure(files, "binding.cpp").external
+    assert closure(files, "ops.cpp", ["py"]).paths == ("ops.cpp",)
+
+
 def test_forced_includes_are_inputs():
     assert closure({"a.c": "", "x/f.h": ""}, "a.c", forced=["x/f.h"]).paths == ("a.c", "x/f.h")
 

@@ -38,9 +38,6 @@ from pants_cuda.graph.rules import Graph, generated_for
 from pants_cuda.model.binary import Binary, Compilation, Source
 from pants_cuda.model.nodes import DEVICE_CODE, Settings
 
-# It includes Python.h last, so finding that out would cost a whole try.
-_WITH_PYTHON = "torch/extension.h"
-
 
 @dataclass(frozen=True)
 class SourcesRequest:
@@ -97,8 +94,7 @@ async def prepare_sources(request: SourcesRequest, cuda: CudaSubsystem) -> Sourc
         if has_pytorch and includes_pytorch(found.external) and may_thin(own):
             own = replace(own, thinner=(await build_thinner(binary.host, **implicitly())).digest)
         # A source that includes nothing of Python's is the same process for every Python.
-        names = found.external | ({"Python.h"} if _WITH_PYTHON in found.external else set())
-        requests.append(own.with_demanded() if own.demands(names) else own)
+        requests.append(own.with_demanded() if own.demands(found.external) else own)
     if on_demand and compilation == binary.compilations[0]:
         support = Settings(host_flags=("-fvisibility=hidden", "-fno-strict-aliasing"))
         theirs = (Source(p, str(language_of(p))) for headers in on_demand for p in headers.sources)

@@ -62,7 +62,7 @@ class IncludeGraph:
         self._real.update(real_paths)
         for path, content in contents.items():
             if path not in self._includes:
-                self._includes[path] = self._guesses(scan(content, path))
+                self._includes[path] = self._guesses(path, scan(content, path))
                 self._wanted.update(self._candidates(path, self._includes[path]))
 
     def closure(self, source: str) -> Closure:
@@ -78,8 +78,13 @@ class IncludeGraph:
             paths.update(found)
         return Closure(tuple(sorted(paths)), frozenset(external))
 
-    def _guesses(self, found: Scan) -> list[Include]:
-        hints = (*found.hints, *self._hints) if found.computed else ()
+    def _guesses(self, path: str, found: Scan) -> list[Include]:
+        hints = [*found.hints, *self._hints] if found.computed else []
+        # PyTorch's headers aren't scanned. They include these last, so each would cost a whole try.
+        if any(include.name == "torch/extension.h" for include in found.includes):
+            hints.append("Python.h")
+        if posixpath.basename(path) == "Python.h":
+            hints.append("frameobject.h")
         return [*found.includes, *(Include(name, True, True) for name in hints)]
 
     def _candidates(self, path: str, includes: Iterable[Include]) -> list[str]:
