@@ -6,7 +6,7 @@ from typing import Any
 
 from pants.backend.python import register as python
 
-import pants_cuda.engine.libraries  # noqa: F401
+import pants_cuda.engine.compat.libraries  # noqa: F401
 from pants_cuda.backend import bench_rules, dot_folder_rules, pass_rules
 from pants_cuda.backend import rules as backend_rules
 from pants_cuda.backend import source_rules as project_source_rules
@@ -16,29 +16,21 @@ from pants_cuda.compile import rules as compile_rules
 from pants_cuda.compile.nvcc import cicc_rules
 from pants_cuda.compile.nvcc import stage_rules as nvcc_rules
 from pants_cuda.compile.thin import rules as thin_rules
-from pants_cuda.engine import (
-    dist,
-    fresh_rules,
-    local_rules,
-    place_rules,
-    progress_rules,
-    remote_rules,
-    shard_rules,
-    stage_rules,
-    tool_rules,
-)
+from pants_cuda.engine import dist, local_rules, progress_rules, stage_rules, tool_rules
+from pants_cuda.engine.checkout import fresh_rules, place_rules
+from pants_cuda.engine.remote import remote_rules, shard_rules
 from pants_cuda.goals import (
     compile_commands_goal,
-    develop_goal,
-    index_goal,
-    inspect_goal,
     lock_goal,
     plan_goal,
     publish_rules,
     shard_goal,
-    share_ptx_goal,
     tailor_rules,
 )
+from pants_cuda.goals.develop import develop_goal
+from pants_cuda.goals.index import index_goal
+from pants_cuda.goals.inspect import inspect_goal
+from pants_cuda.goals.share_ptx import share_ptx_goal
 from pants_cuda.graph import inference_rules
 from pants_cuda.graph import input_rules as graph_input_rules
 from pants_cuda.graph import rules as graph_rules

@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from pants_cuda.engine.shard_key import KNOWN_FIELDS
+from pants_cuda.engine.remote.shard_key import KNOWN_FIELDS
 from support import packages
 from support.git import git
 from support.packages import members, sidecar_package

@@ -2,7 +2,7 @@
 
 import pytest
 
-from pants_cuda.engine.releases import check_release
+from pants_cuda.engine.compat.releases import check_release
 from pants_cuda.errors import CudaError
 from pants_cuda.facts.cuda_libs import parse_cuda_libs
 from pants_cuda.facts.sizes import parse_size

@@ -1,6 +1,6 @@
 import pytest
 
-from pants_cuda.engine.engine_failures import with_advice
+from pants_cuda.engine.remote.engine_failures import with_advice
 
 
 @pytest.mark.parametrize(

@@ -9,8 +9,9 @@ from pants_cuda.facts.archs import Archs, parse_archs
 from pants_cuda.facts.languages import language_of
 from pants_cuda.facts.platforms import DEFAULT_PLATFORM, PLATFORMS
 from pants_cuda.facts.toolkits import toolkits_with
-from pants_cuda.goals import clang, ptx_tool, sharing
-from pants_cuda.goals.ptx_tool import PtxJob
+from pants_cuda.goals import clang
+from pants_cuda.goals.share_ptx import ptx_tool, sharing
+from pants_cuda.goals.share_ptx.ptx_tool import PtxJob
 from pants_cuda.model.nodes import Settings
 from pants_cuda.sandbox.layout import GCC, HEADERS
 

@@ -12,7 +12,7 @@ import pytest
 
 from pants_cuda.errors import CudaError
 from pants_cuda.facts.lock import pypi_purl
-from pants_cuda.goals.index_tool import IndexJob, update_index
+from pants_cuda.goals.index.index_tool import IndexJob, update_index
 from pants_cuda.wheel.contents import Contents
 from pants_cuda.wheel.job import Component
 from pants_cuda.wheel.sbom import SBOM_PATH, render_sbom

@@ -1,6 +1,6 @@
 import random
 
-from pants_cuda.engine import origins
+from pants_cuda.engine.remote import origins
 
 
 def test_a_file_is_credited_to_the_first_step_that_gave_it():

@@ -7,8 +7,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from pants_cuda.engine.shard_key import shard_key
-from pants_cuda.engine.shard_tool import NAME, Packing, Step, pack, unpack
+from pants_cuda.engine.remote.shard_key import shard_key
+from pants_cuda.engine.remote.shard_tool import NAME, Packing, Step, pack, unpack
 from pants_cuda.errors import CudaError
 from pants_cuda.goals.shares import deal, parse_shard
 

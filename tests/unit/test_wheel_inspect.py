@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 
 from pants_cuda.errors import CudaError
-from pants_cuda.goals import inspect_tool
-from pants_cuda.goals.inspect_tool import Inspection
+from pants_cuda.goals.inspect import inspect_tool
+from pants_cuda.goals.inspect.inspect_tool import Inspection
 from support.native import make_cubin, make_dll, make_elf, make_entry, make_fatbin, mutations
 
 NAME = "Other.Pkg-2.0-cp311.cp312-abi3-linux_x86_64.whl"

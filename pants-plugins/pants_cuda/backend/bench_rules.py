@@ -13,7 +13,7 @@ from pants_cuda.backend.job import Workbench
 from pants_cuda.backend.project import ProjectBuild
 from pants_cuda.backend.torch_package import torch_package, torch_seen
 from pants_cuda.compile.mount_rules import CompilersRequest, mount_compilers
-from pants_cuda.engine.compat import (
+from pants_cuda.engine.compat.api import (
     add_prefix,
     collect_rules,
     concurrently,

@@ -18,7 +18,8 @@ from pants_cuda.backend.project import ProjectBuild
 from pants_cuda.backend.sm_choice import OwnArchs, own_archs
 from pants_cuda.compile.rules import GroupsRequest, SourcesRequest, compile_sources
 from pants_cuda.compile.source import CompiledSource
-from pants_cuda.engine.compat import (
+from pants_cuda.engine.checkout.place_rules import Overlay
+from pants_cuda.engine.compat.api import (
     add_prefix,
     concurrently,
     create_digest,
@@ -26,7 +27,6 @@ from pants_cuda.engine.compat import (
     implicitly,
 )
 from pants_cuda.engine.files import moved
-from pants_cuda.engine.place_rules import Overlay
 from pants_cuda.engine.replies import Reply
 from pants_cuda.errors import CudaError
 from pants_cuda.facts.archs import Archs

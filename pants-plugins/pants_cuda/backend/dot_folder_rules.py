@@ -20,9 +20,9 @@ from pants.source.filespec import FilespecMatcher
 
 from pants_cuda.backend import paths
 from pants_cuda.backend.dot_folder_tool import COPIES, COPY_DOT_FOLDERS, DotFoldersJob
-from pants_cuda.engine.compat import collect_rules, path_globs_to_paths, rule
+from pants_cuda.engine.checkout.ledger import with_folders
+from pants_cuda.engine.compat.api import collect_rules, path_globs_to_paths, rule
 from pants_cuda.engine.files import moved
-from pants_cuda.engine.ledger import with_folders
 from pants_cuda.engine.local_rules import run_here
 from pants_cuda.metadata.rules import variables_for_git
 

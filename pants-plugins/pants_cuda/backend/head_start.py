@@ -17,9 +17,9 @@ from pants_cuda.backend.compile_rules import Answered, compile_all, groups_of
 from pants_cuda.backend.device_checks import check_device_code
 from pants_cuda.backend.knowledge import Knowledge, Pass, Settled, learn
 from pants_cuda.backend.project import ProjectBuild
-from pants_cuda.engine.compat import implicitly
+from pants_cuda.engine.checkout.place_rules import Overlay, list_overlay
+from pants_cuda.engine.compat.api import implicitly
 from pants_cuda.engine.files import files_in
-from pants_cuda.engine.place_rules import Overlay, list_overlay
 from pants_cuda.model.binary import Binary
 
 LAST_BUILDS: dict[Hashable, Settled] = {}

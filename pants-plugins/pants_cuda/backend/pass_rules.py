@@ -35,7 +35,7 @@ from pants_cuda.backend.libraries import named_dependencies
 from pants_cuda.backend.pinned.rules import DownloadsRequest, project_downloads
 from pants_cuda.backend.project import ProjectBuild
 from pants_cuda.backend.source_rules import project_sources, with_requirements
-from pants_cuda.engine.compat import add_prefix, collect_rules, implicitly, rule
+from pants_cuda.engine.compat.api import add_prefix, collect_rules, implicitly, rule
 from pants_cuda.engine.files import moved
 from pants_cuda.engine.local_rules import MemoryBudgetRequest, set_memory_budget
 from pants_cuda.engine.subsystem import CudaSubsystem

@@ -17,9 +17,15 @@ from pants_cuda.backend.knowledge import Settled
 from pants_cuda.backend.libraries import OF_CUDA, named_dependencies, shared_for_static
 from pants_cuda.backend.pass_rules import settle
 from pants_cuda.backend.project import ProjectBuild
-from pants_cuda.engine.compat import collect_rules, concurrently, create_digest, implicitly, rule
+from pants_cuda.engine.checkout.fresh_rules import LastCheckRequest, check_last
+from pants_cuda.engine.compat.api import (
+    collect_rules,
+    concurrently,
+    create_digest,
+    implicitly,
+    rule,
+)
 from pants_cuda.engine.files import moved
-from pants_cuda.engine.fresh_rules import LastCheckRequest, check_last
 from pants_cuda.errors import CudaError, blaming
 from pants_cuda.facts.cuda_libs import CUDART, STATIC_LIBS
 from pants_cuda.graph.rules import Graph

@@ -24,7 +24,9 @@ from pants_cuda.backend.job import BackendCall, CMakeRules
 from pants_cuda.backend.pinned.rules import origin_of
 from pants_cuda.backend.project import ProjectBuild
 from pants_cuda.backend.torch_package import BESIDE_TORCH, SETUPTOOLS
-from pants_cuda.engine.compat import (
+from pants_cuda.engine.checkout.fresh_rules import ensure_fresh
+from pants_cuda.engine.checkout.globs import escape_glob
+from pants_cuda.engine.compat.api import (
     collect_rules,
     create_digest,
     hydrate_sources,
@@ -34,8 +36,6 @@ from pants_cuda.engine.compat import (
     transitive_targets,
 )
 from pants_cuda.engine.files import files_in
-from pants_cuda.engine.fresh_rules import ensure_fresh
-from pants_cuda.engine.globs import escape_glob
 from pants_cuda.errors import CudaError
 from pants_cuda.facts.sources import Pin
 from pants_cuda.metadata import scm

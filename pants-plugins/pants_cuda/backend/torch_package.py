@@ -7,7 +7,7 @@ from pants.engine.fs import CreateDigest, Digest, FileContent, MergeDigests
 from pants_cuda.backend.job import TorchSeen
 from pants_cuda.backend.project import ProjectBuild
 from pants_cuda.binaries.archive import EMPTY_ARCHIVE
-from pants_cuda.engine.compat import create_digest, merge_digests
+from pants_cuda.engine.compat.api import create_digest, merge_digests
 from pants_cuda.engine.files import Input, files_in
 from pants_cuda.engine.tool_code import plugin_files
 from pants_cuda.model.torch import PACKAGE, STABLE

@@ -13,17 +13,17 @@ from pants.util.frozendict import FrozenDict
 from pants_cuda.compile.cython_directives import settings_of
 from pants_cuda.compile.cython_tool import CYTHON_MOUNT, CYTHONIZE, TRANSLATED, CythonJob
 from pants_cuda.compile.mount_rules import MountedHeaders
-from pants_cuda.engine.compat import (
+from pants_cuda.engine.checkout.fresh_rules import ensure_fresh
+from pants_cuda.engine.checkout.globs import escape_glob
+from pants_cuda.engine.checkout.ledger import with_folders
+from pants_cuda.engine.checkout.place_rules import Overlay, list_overlay
+from pants_cuda.engine.compat.api import (
     create_digest,
     implicitly,
     path_globs_to_digest,
     path_globs_to_paths,
 )
 from pants_cuda.engine.files import Input, files_in, moved
-from pants_cuda.engine.fresh_rules import ensure_fresh
-from pants_cuda.engine.globs import escape_glob
-from pants_cuda.engine.ledger import with_folders
-from pants_cuda.engine.place_rules import Overlay, list_overlay
 from pants_cuda.engine.stage_rules import download_part
 from pants_cuda.engine.tool_rules import Sandbox, run_tool
 from pants_cuda.errors import blaming

@@ -9,7 +9,8 @@ from typing import Any
 from pants.engine.fs import CreateDigest
 
 from pants_cuda.compile import command
-from pants_cuda.engine.compat import (
+from pants_cuda.engine.checkout.place_rules import Overlay, Place, PlacesRequest, find_places
+from pants_cuda.engine.compat.api import (
     collect_rules,
     create_digest,
     get_digest_contents,
@@ -17,7 +18,6 @@ from pants_cuda.engine.compat import (
     rule,
 )
 from pants_cuda.engine.files import Input
-from pants_cuda.engine.place_rules import Overlay, Place, PlacesRequest, find_places
 from pants_cuda.engine.replies import Reply
 from pants_cuda.errors import CudaError
 from pants_cuda.graph.include_graph import IncludeGraph

@@ -10,7 +10,7 @@ from pants.engine.fs import Digest, FileContent, RemovePrefix
 from pants.util.frozendict import FrozenDict
 
 from pants_cuda.compile.mingw.headers_tool import ADAPT_HEADERS, HeadersJob
-from pants_cuda.engine.compat import (
+from pants_cuda.engine.compat.api import (
     collect_rules,
     concurrently,
     digest_to_snapshot,

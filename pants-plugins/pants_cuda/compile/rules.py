@@ -21,16 +21,16 @@ from pants_cuda.compile.source_rules import compile_source
 from pants_cuda.compile.thin.rules import build_thinner, may_thin
 from pants_cuda.compile.thin.thinner import includes_pytorch
 from pants_cuda.engine import progress
-from pants_cuda.engine.compat import (
+from pants_cuda.engine.checkout.place_rules import Overlay
+from pants_cuda.engine.compat.api import (
     collect_rules,
     concurrently,
     implicitly,
     rule,
 )
 from pants_cuda.engine.files import Input
-from pants_cuda.engine.origin_rules import uses_remote
-from pants_cuda.engine.place_rules import Overlay
-from pants_cuda.engine.shard_rules import Shards
+from pants_cuda.engine.remote.origin_rules import uses_remote
+from pants_cuda.engine.remote.shard_rules import Shards
 from pants_cuda.engine.subsystem import CudaSubsystem
 from pants_cuda.facts.languages import CUDA, language_of
 from pants_cuda.facts.toolkits import SPLIT_CICC

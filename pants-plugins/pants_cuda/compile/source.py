@@ -10,8 +10,8 @@ from pants.util.frozendict import FrozenDict
 
 from pants_cuda.compile import command, messages
 from pants_cuda.compile.mount_rules import MountedHeaders
+from pants_cuda.engine.checkout.place_rules import Overlay
 from pants_cuda.engine.files import Input
-from pants_cuda.engine.place_rules import Overlay
 from pants_cuda.engine.replies import Reply
 from pants_cuda.engine.tool_rules import Sandbox
 from pants_cuda.errors import CudaError

@@ -27,7 +27,7 @@ from pants_cuda.compile.nvcc.stage_rules import (
 )
 from pants_cuda.compile.source import CompiledSource, SourceRequest, StageRefused
 from pants_cuda.compile.thin import rules as thin
-from pants_cuda.engine.compat import collect_rules, concurrently, implicitly, rule
+from pants_cuda.engine.compat.api import collect_rules, concurrently, implicitly, rule
 from pants_cuda.engine.files import Input
 from pants_cuda.engine.replies import Reply
 from pants_cuda.engine.tool_rules import Sandbox, is_old, run_steps, run_tool, text_files

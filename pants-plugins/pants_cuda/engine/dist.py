@@ -17,8 +17,8 @@ from pants.engine.fs import Digest, FileEntry, Workspace
 from pants.engine.goal import CurrentExecutingGoals
 from pants.engine.internals.session import RunId, SessionValues
 
-from pants_cuda.engine.compat import collect_rules, rule
-from pants_cuda.engine.patches import patch
+from pants_cuda.engine.compat.api import collect_rules, rule
+from pants_cuda.engine.compat.patches import patch
 from pants_cuda.engine.renaming import write_by_rename
 from pants_cuda.errors import CudaError
 

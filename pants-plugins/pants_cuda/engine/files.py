@@ -7,7 +7,7 @@ from typing import Union
 
 from pants.engine.fs import Digest, Directory, FileContent, FileEntry, SymlinkEntry
 
-from pants_cuda.engine.compat import get_digest_entries
+from pants_cuda.engine.compat.api import get_digest_entries
 
 Input = Union[FileEntry, FileContent, Directory, SymlinkEntry]
 

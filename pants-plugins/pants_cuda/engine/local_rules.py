@@ -13,7 +13,7 @@ from pants.engine.process import Process, ProcessCacheScope
 from pants.util.frozendict import FrozenDict
 from pants.util.logging import LogLevel
 
-from pants_cuda.engine.compat import (
+from pants_cuda.engine.compat.api import (
     collect_rules,
     create_digest,
     execute_locally,

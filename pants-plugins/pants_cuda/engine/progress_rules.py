@@ -17,7 +17,7 @@ from pants.engine.streaming_workunit_handler import (
 )
 from pants.engine.unions import UnionRule
 
-from pants_cuda.engine.compat import collect_rules, rule
+from pants_cuda.engine.compat.api import collect_rules, rule
 from pants_cuda.engine.progress import start_tally
 from pants_cuda.engine.subsystem import CudaSubsystem
 

@@ -26,9 +26,15 @@ from pants.option.global_options import GlobalOptions
 from pants.util.frozendict import FrozenDict
 from pants.util.logging import LogLevel
 
-from pants_cuda.engine.compat import collect_rules, execute_locally, implicitly, remove_prefix, rule
+from pants_cuda.engine.compat.api import (
+    collect_rules,
+    execute_locally,
+    implicitly,
+    remove_prefix,
+    rule,
+)
 from pants_cuda.engine.local_rules import DOWNLOAD_CACHE, run_here
-from pants_cuda.engine.origin_rules import note_origin, uses_remote
+from pants_cuda.engine.remote.origin_rules import note_origin, uses_remote
 from pants_cuda.engine.subsystem import CudaSubsystem
 from pants_cuda.engine.tool_code import module_files
 from pants_cuda.errors import CudaError, blaming

@@ -14,7 +14,7 @@ from pants.util.frozendict import FrozenDict
 from pants.util.logging import LogLevel
 
 from pants_cuda.engine import progress
-from pants_cuda.engine.compat import (
+from pants_cuda.engine.compat.api import (
     collect_rules,
     create_digest,
     execute_locally,
@@ -25,10 +25,10 @@ from pants_cuda.engine.compat import (
 )
 from pants_cuda.engine.files import Input
 from pants_cuda.engine.local_rules import GATE_CACHE, output_arguments
-from pants_cuda.engine.origin_rules import uses_remote
-from pants_cuda.engine.remote_rules import execute_with_remote
+from pants_cuda.engine.remote.origin_rules import uses_remote
+from pants_cuda.engine.remote.remote_rules import execute_with_remote
+from pants_cuda.engine.remote.shard_rules import Shards, add_to_shard, take_from_shards
 from pants_cuda.engine.replies import Finished, Reply, finished, really_ran, steps_reply, tool_reply
-from pants_cuda.engine.shard_rules import Shards, add_to_shard, take_from_shards
 from pants_cuda.engine.stage_rules import download_part
 from pants_cuda.engine.subsystem import CudaSubsystem
 from pants_cuda.engine.tool_code import tool_command, tool_files

@@ -20,7 +20,8 @@ from pants.util.strutil import softwrap
 
 from pants_cuda.compile.rules import SourcesRequest, prepare_sources
 from pants_cuda.compile.source import SourceRequest
-from pants_cuda.engine.compat import (
+from pants_cuda.engine.checkout.place_rules import Overlay, list_overlay
+from pants_cuda.engine.compat.api import (
     collect_rules,
     concurrently,
     create_digest,
@@ -30,7 +31,6 @@ from pants_cuda.engine.compat import (
     merge_digests,
     rule,
 )
-from pants_cuda.engine.place_rules import Overlay, list_overlay
 from pants_cuda.errors import CudaError, blaming
 from pants_cuda.facts.languages import CUDA, language_of
 from pants_cuda.facts.platforms import DEFAULT_PLATFORM

@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from pants.base.specs import Specs
 from pants.engine.fs import FileEntry
 
-from pants_cuda.engine.compat import addresses_from_specs, concurrently, implicitly, targets_at
+from pants_cuda.engine.compat.api import addresses_from_specs, concurrently, implicitly, targets_at
 from pants_cuda.errors import CudaError
 from pants_cuda.matrix.project_rules import wheels_to_build
 from pants_cuda.matrix.rules import WheelPlansRequest, plan_wheels

@@ -10,7 +10,7 @@ from pants.engine.goal import Goal, GoalSubsystem
 from pants.engine.target import Targets
 from pants.util.logging import LogLevel
 
-from pants_cuda.engine.compat import collect_rules, create_digest, goal_rule, implicitly
+from pants_cuda.engine.compat.api import collect_rules, create_digest, goal_rule, implicitly
 from pants_cuda.engine.local_rules import run_here
 from pants_cuda.engine.stage_rules import NetworkRequest, network_settings
 from pants_cuda.errors import CudaError, blaming

@@ -10,7 +10,7 @@ from pants.engine.target import Targets
 
 from pants_cuda.backend.pass_rules import plan_compiles
 from pants_cuda.compile.rules import SourcesRequest, prepare_sources
-from pants_cuda.engine.compat import collect_rules, concurrently, goal_rule, implicitly
+from pants_cuda.engine.compat.api import collect_rules, concurrently, goal_rule, implicitly
 from pants_cuda.errors import CudaError
 from pants_cuda.facts.languages import CUDA
 from pants_cuda.matrix.plans import WheelPlan, WheelPlans

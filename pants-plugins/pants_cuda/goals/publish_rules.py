@@ -15,8 +15,8 @@ from pants.core.goals.publish import (
 )
 from pants.engine.target import Target
 
-from pants_cuda.engine import twine
-from pants_cuda.engine.compat import collect_rules, described_rule
+from pants_cuda.engine.compat import twine
+from pants_cuda.engine.compat.api import collect_rules, described_rule
 from pants_cuda.targets.native import CudaWheel
 from pants_cuda.targets.publish_fields import CudaRepositoriesField, CudaSkipTwineField
 

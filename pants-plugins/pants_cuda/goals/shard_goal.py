@@ -15,9 +15,9 @@ from pants.option.global_options import GlobalOptions
 from pants_cuda.compile.rules import SourcesRequest, prepare_sources
 from pants_cuda.compile.source import SourceRequest
 from pants_cuda.compile.source_rules import compile_source
-from pants_cuda.engine.compat import collect_rules, concurrently, goal_rule, implicitly, rule
+from pants_cuda.engine.compat.api import collect_rules, concurrently, goal_rule, implicitly, rule
 from pants_cuda.engine.local_rules import MemoryBudgetRequest, set_memory_budget
-from pants_cuda.engine.shard_rules import Shards
+from pants_cuda.engine.remote.shard_rules import Shards
 from pants_cuda.engine.subsystem import CudaShardSubsystem
 from pants_cuda.errors import CudaError
 from pants_cuda.facts.languages import CUDA

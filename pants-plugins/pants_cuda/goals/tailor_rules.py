@@ -18,7 +18,7 @@ from pants.core.goals.tailor import (
 from pants.engine.target import AllUnexpandedTargets
 from pants.engine.unions import UnionRule
 
-from pants_cuda.engine.compat import (
+from pants_cuda.engine.compat.api import (
     collect_rules,
     digest_to_snapshot,
     path_globs_to_digest,

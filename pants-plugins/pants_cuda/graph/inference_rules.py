@@ -22,7 +22,8 @@ from pants.engine.target import (
 from pants.engine.unions import UnionRule
 from pants.util.frozendict import FrozenDict
 
-from pants_cuda.engine.compat import (
+from pants_cuda.engine.checkout.globs import escape_glob
+from pants_cuda.engine.compat.api import (
     ExplicitDependenciesRequest,
     collect_rules,
     concurrently,
@@ -35,7 +36,6 @@ from pants_cuda.engine.compat import (
     resolve_source_paths,
     rule,
 )
-from pants_cuda.engine.globs import escape_glob
 from pants_cuda.graph.include_graph import candidates
 from pants_cuda.graph.includes import Include, is_cuda_header, scan
 from pants_cuda.model.nodes import LIBRARY, LOCKED, PREBUILT

@@ -16,7 +16,10 @@ from pants.engine.target import (
     TransitiveTargetsRequest,
 )
 
-from pants_cuda.engine.compat import (
+from pants_cuda.engine.checkout.fresh_rules import Fresh, WatchRequest, watch_targets
+from pants_cuda.engine.checkout.ledger import with_folders
+from pants_cuda.engine.checkout.place_rules import PlacesRequest, find_places
+from pants_cuda.engine.compat.api import (
     collect_rules,
     concurrently,
     implicitly,
@@ -24,9 +27,6 @@ from pants_cuda.engine.compat import (
     rule,
     transitive_targets,
 )
-from pants_cuda.engine.fresh_rules import Fresh, WatchRequest, watch_targets
-from pants_cuda.engine.ledger import with_folders
-from pants_cuda.engine.place_rules import PlacesRequest, find_places
 from pants_cuda.errors import CudaError
 from pants_cuda.facts import flags
 from pants_cuda.model.nodes import Node

@@ -5,8 +5,8 @@ from __future__ import annotations
 from pants.engine.fs import PathGlobs
 from pants.engine.target import Target
 
-from pants_cuda.engine.compat import get_digest_contents, path_globs_to_digest
-from pants_cuda.engine.globs import escape_glob
+from pants_cuda.engine.checkout.globs import escape_glob
+from pants_cuda.engine.compat.api import get_digest_contents, path_globs_to_digest
 from pants_cuda.errors import CudaError, blaming
 from pants_cuda.facts.lock import CONDA, PYPI, Part, parse_lock
 from pants_cuda.model.nodes import LOCKED, Locked, Node, Settings

@@ -23,7 +23,8 @@ from pants.engine.target import (
 )
 from pants.source.filespec import FilespecMatcher
 
-from pants_cuda.engine.compat import (
+from pants_cuda.engine.checkout.place_rules import Overlay
+from pants_cuda.engine.compat.api import (
     collect_rules,
     concurrently,
     create_digest,
@@ -36,7 +37,6 @@ from pants_cuda.engine.compat import (
     targets_at,
     transitive_targets,
 )
-from pants_cuda.engine.place_rules import Overlay
 from pants_cuda.errors import CudaError, blaming
 from pants_cuda.graph.inference_rules import EdgesRequest, find_edges
 from pants_cuda.graph.input_rules import (

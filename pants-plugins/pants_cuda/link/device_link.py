@@ -11,7 +11,7 @@ from pants.util.frozendict import FrozenDict
 from pants_cuda.compile import command
 from pants_cuda.compile.mingw.device_link_tool import DEVICE_LINK_FOR_WINDOWS, DeviceLinkJob
 from pants_cuda.compile.mount_rules import CompilersRequest, mount_compilers
-from pants_cuda.engine.compat import add_prefix, implicitly, merge_digests
+from pants_cuda.engine.compat.api import add_prefix, implicitly, merge_digests
 from pants_cuda.engine.files import moved
 from pants_cuda.engine.tool_rules import Sandbox, run_steps, run_tool, text_files
 from pants_cuda.facts import flags

@@ -15,16 +15,16 @@ from pants_cuda.compile.input_rules import joined, lacking
 from pants_cuda.compile.rules import GroupsRequest, SourcesRequest, compile_sources
 from pants_cuda.compile.source import CompiledSource
 from pants_cuda.compile.source_rules import compile_source
-from pants_cuda.engine.compat import (
+from pants_cuda.engine.checkout.fresh_rules import LastCheckRequest, check_last
+from pants_cuda.engine.checkout.place_rules import PlacesRequest, find_places
+from pants_cuda.engine.compat.api import (
     collect_rules,
     concurrently,
     implicitly,
     rule,
 )
 from pants_cuda.engine.files import Input, moved
-from pants_cuda.engine.fresh_rules import LastCheckRequest, check_last
 from pants_cuda.engine.local_rules import MemoryBudgetRequest, set_memory_budget
-from pants_cuda.engine.place_rules import PlacesRequest, find_places
 from pants_cuda.engine.tool_rules import Sandbox, is_old, run_steps
 from pants_cuda.errors import CudaError, blaming
 from pants_cuda.facts.languages import CUDA

@@ -12,7 +12,8 @@ from typing import Any
 from pants.engine.fs import CreateDigest, FileContent, FileEntry, PathGlobs
 from pants.util.frozendict import FrozenDict
 
-from pants_cuda.engine.compat import (
+from pants_cuda.engine.checkout.globs import escape_glob
+from pants_cuda.engine.compat.api import (
     collect_rules,
     concurrently,
     create_digest,
@@ -21,7 +22,6 @@ from pants_cuda.engine.compat import (
     rule,
 )
 from pants_cuda.engine.files import files_and_links_in, files_in, moved
-from pants_cuda.engine.globs import escape_glob
 from pants_cuda.engine.stage_rules import download_part
 from pants_cuda.engine.tool_code import plugin_files
 from pants_cuda.engine.tool_rules import Sandbox, run_tool

@@ -12,7 +12,7 @@ from pants.util.frozendict import FrozenDict
 from pants_cuda.backend import paths
 from pants_cuda.backend.pass_rules import plan_compiles
 from pants_cuda.backend.rules import BuiltByProject, build_project
-from pants_cuda.engine.compat import collect_rules, concurrently, implicitly, rule
+from pants_cuda.engine.compat.api import collect_rules, concurrently, implicitly, rule
 from pants_cuda.engine.files import files_in, moved
 from pants_cuda.errors import CudaError, blaming
 from pants_cuda.facts.pythons import allows

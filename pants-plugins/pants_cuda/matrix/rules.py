@@ -12,7 +12,7 @@ from pants.engine.target import Target, TransitiveTargetsRequest
 
 from pants_cuda.backend import cmake_pyproject
 from pants_cuda.backend.pinned.rules import origin_of
-from pants_cuda.engine.compat import (
+from pants_cuda.engine.compat.api import (
     collect_rules,
     implicitly,
     rule,
@@ -46,6 +46,7 @@ from pants_cuda.toolchain.torch_rules import TorchesRequest, resolve_torches
 @dataclass(frozen=True)
 class WheelPlansRequest:
     target: Target
+    platform: str | None = None  # One of its `platforms`, for a goal that needs no other.
 
 
 def _label(target: Target, variant: Variant, plan: Plan) -> str | None:
@@ -183,7 +184,8 @@ async def plan_wheels(request: WheelPlansRequest) -> WheelPlans:
     torches = await resolve_torches(TorchesRequest(target[TorchField]), **implicitly())
     toolchains, planned = resolved.toolchains, []
     may_choose = len(toolchains) > 1 and any(node.api_with_torch == FULL for node in graph.nodes)
-    for platform in (PLATFORMS[tag] for tag in target[wheel_fields.PlatformsField].value):
+    tags = (request.platform,) if request.platform else target[wheel_fields.PlatformsField].value
+    for platform in (PLATFORMS[tag] for tag in tags):
         for torch in torches.releases or (None,):
             with blaming(target.address):
                 suited = (

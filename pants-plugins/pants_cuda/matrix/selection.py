@@ -6,11 +6,12 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from pants_cuda.errors import CudaError
+from pants_cuda.facts.platforms import PLATFORMS
 from pants_cuda.facts.pythons import Python
 from pants_cuda.matrix.plans import WheelPlan, WheelPlans
 from pants_cuda.matrix.releases import best_first
 from pants_cuda.plan.tags import serves
-from pants_cuda.targets.wheel_fields import PyprojectField
+from pants_cuda.targets.wheel_fields import PlatformsField, PyprojectField
 
 
 def wheel_targets(targets: Iterable[Any], goal: str) -> list[Any]:
@@ -18,6 +19,13 @@ def wheel_targets(targets: Iterable[Any], goal: str) -> list[Any]:
     if not wheels:
         raise CudaError(f"No cuda_wheel was given. Name one, as in `pants {goal} //:wheel`.")
     return wheels
+
+
+def platform_for(wheel: Any, system: str, machine: str) -> str | None:
+    """The one of a `cuda_wheel`'s `platforms` that runs on such a machine."""
+    tags = wheel[PlatformsField].value
+    fitting = (t for t in tags if (PLATFORMS[t].os, PLATFORMS[t].machine) == (system, machine))
+    return next(fitting, None)
 
 
 def pythons_of(plans: WheelPlans) -> list[Python]:

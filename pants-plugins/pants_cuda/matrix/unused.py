@@ -15,7 +15,7 @@ from pants.core.goals.package import OutputPathField
 from pants.core.target_types import FileSourceField, GenericTarget
 from pants.engine.target import Dependencies, DependenciesRequest, Target
 
-from pants_cuda.engine.compat import concurrently, implicitly, resolve_dependencies, targets_at
+from pants_cuda.engine.compat.api import concurrently, implicitly, resolve_dependencies, targets_at
 from pants_cuda.engine.files import files_in
 from pants_cuda.errors import CudaError, blaming
 from pants_cuda.matrix.plans import WheelPlans

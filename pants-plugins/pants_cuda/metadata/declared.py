@@ -11,15 +11,15 @@ from typing import Any
 import webencodings
 from pants.engine.fs import CreateDigest, Digest, FileEntry, PathGlobs
 
-from pants_cuda.engine.compat import (
+from pants_cuda.engine.checkout.fresh_rules import ensure_fresh
+from pants_cuda.engine.checkout.globs import escape_glob
+from pants_cuda.engine.compat.api import (
     create_digest,
     get_digest_contents,
     parse_requirement,
     parse_toml,
     path_globs_to_digest,
 )
-from pants_cuda.engine.fresh_rules import ensure_fresh
-from pants_cuda.engine.globs import escape_glob
 from pants_cuda.facts.pythons import DEFAULT_PYTHONS, Python, allows, parse_python
 from pants_cuda.metadata.tables import table_at
 

@@ -12,7 +12,9 @@ from pants.engine.env_vars import CompleteEnvironmentVars
 from pants.engine.fs import AddPrefix, Digest, MergeDigests, PathGlobs
 from pants.engine.internals.session import SessionValues
 
-from pants_cuda.engine.compat import (
+from pants_cuda.engine.checkout.fresh_rules import ensure_fresh
+from pants_cuda.engine.checkout.globs import escape_glob
+from pants_cuda.engine.compat.api import (
     add_prefix,
     collect_rules,
     digest_to_snapshot,
@@ -21,8 +23,6 @@ from pants_cuda.engine.compat import (
     path_globs_to_digest,
     rule,
 )
-from pants_cuda.engine.fresh_rules import ensure_fresh
-from pants_cuda.engine.globs import escape_glob
 from pants_cuda.engine.local_rules import run_here
 from pants_cuda.engine.stage_rules import download_part
 from pants_cuda.engine.tool_rules import Sandbox, run_tool

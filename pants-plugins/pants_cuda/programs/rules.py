@@ -19,7 +19,7 @@ from pants.engine.addresses import Address, Addresses
 from pants.engine.fs import CreateDigest, Digest, FileEntry
 from pants.engine.unions import UnionRule
 
-from pants_cuda.engine.compat import (
+from pants_cuda.engine.compat.api import (
     EnvironmentField,
     collect_rules,
     create_digest,
@@ -29,7 +29,7 @@ from pants_cuda.engine.compat import (
 )
 from pants_cuda.engine.dist import Claim, claim_paths, path_in_dist
 from pants_cuda.engine.files import files_in, moved
-from pants_cuda.engine.remote_rules import DownloadRequest, download
+from pants_cuda.engine.remote.remote_rules import DownloadRequest, download
 from pants_cuda.engine.tool_rules import Sandbox, run_tool
 from pants_cuda.errors import CudaError, blaming
 from pants_cuda.facts.cuda_libs import LIBS

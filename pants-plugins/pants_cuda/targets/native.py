@@ -6,7 +6,7 @@ from pants.core.goals.package import OutputPathField
 from pants.engine.target import COMMON_TARGET_FIELDS, Target
 from pants.util.strutil import softwrap
 
-from pants_cuda.engine.compat import EnvironmentField
+from pants_cuda.engine.compat.api import EnvironmentField
 from pants_cuda.model import nodes
 from pants_cuda.targets import fields, wheel_fields
 from pants_cuda.targets.torch import TorchApiField, TorchField

@@ -10,7 +10,7 @@ from pants.core.goals.test import TestExtraEnvVarsField, TestTimeoutField
 from pants.engine.target import StringField
 from pants.util.strutil import softwrap
 
-from pants_cuda.engine.compat import EnvironmentField
+from pants_cuda.engine.compat.api import EnvironmentField
 from pants_cuda.facts.platforms import DEFAULT_PLATFORM, PLATFORMS
 from pants_cuda.model import nodes
 from pants_cuda.targets import fields, wheel_fields

@@ -19,7 +19,7 @@ from pants.engine.target import (
 )
 from pants.util.strutil import softwrap
 
-from pants_cuda.engine.globs import escape_glob
+from pants_cuda.engine.checkout.globs import escape_glob
 from pants_cuda.errors import CudaError
 from pants_cuda.facts import sources
 from pants_cuda.facts.sources import GIT, SDIST, URL, Upstream

@@ -15,7 +15,7 @@ from pants.engine.target import (
     ValidNumbers,
 )
 
-from pants_cuda.engine.compat import generator_field
+from pants_cuda.engine.compat.api import generator_field
 from pants_cuda.errors import CudaError
 from pants_cuda.facts.gpus import GpuNeeds, parse_capability
 from pants_cuda.targets.fields import Checked, checked_by

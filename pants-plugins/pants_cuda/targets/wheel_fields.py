@@ -18,7 +18,7 @@ from pants.engine.target import (
 )
 from pants.util.strutil import softwrap
 
-from pants_cuda.engine.compat import parse_requirement
+from pants_cuda.engine.compat.api import parse_requirement
 from pants_cuda.errors import CudaError
 from pants_cuda.facts import conditions
 from pants_cuda.facts.cuda_libs import LIBS, parse_cuda_libs

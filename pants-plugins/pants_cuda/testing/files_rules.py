@@ -13,7 +13,7 @@ from pants.base.build_root import BuildRoot
 from pants.engine.fs import EMPTY_DIGEST, Digest, RemovePrefix
 from pants.engine.process import ProcessCacheScope
 
-from pants_cuda.engine.compat import (
+from pants_cuda.engine.compat.api import (
     collect_rules,
     remove_prefix,
     rule,

@@ -12,7 +12,7 @@ from pants.engine.fs import EMPTY_DIGEST, AddPrefix, Digest
 from pants.engine.internals.session import SessionValues
 from pants.engine.target import Target
 
-from pants_cuda.engine.compat import add_prefix, collect_rules, implicitly, rule
+from pants_cuda.engine.compat.api import add_prefix, collect_rules, implicitly, rule
 from pants_cuda.engine.local_rules import run_here
 from pants_cuda.engine.subsystem import CudaSubsystem
 from pants_cuda.errors import CudaError

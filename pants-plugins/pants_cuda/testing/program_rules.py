@@ -26,7 +26,7 @@ from pants.option.option_types import ArgsListOption, SkipOption
 from pants.option.subsystem import Subsystem
 from pants.util.logging import LogLevel
 
-from pants_cuda.engine.compat import (
+from pants_cuda.engine.compat.api import (
     add_prefix,
     collect_rules,
     concurrently,

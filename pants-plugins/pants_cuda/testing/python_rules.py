@@ -17,7 +17,7 @@ from pants.engine.process import ProcessExecutionFailure
 from pants.engine.target import Target
 from pants.util.frozendict import FrozenDict
 
-from pants_cuda.engine.compat import (
+from pants_cuda.engine.compat.api import (
     collect_rules,
     constraints_of,
     create_pex,

@@ -17,7 +17,7 @@ from pants.engine.target import Target
 from pants.engine.unions import UnionRule
 from pants.source.source_root import SourceRootRequest
 
-from pants_cuda.engine.compat import (
+from pants_cuda.engine.compat.api import (
     collect_rules,
     create_digest,
     get_source_root,
@@ -27,8 +27,8 @@ from pants_cuda.engine.compat import (
     rule,
     targets_at,
 )
+from pants_cuda.engine.compat.test_summary import show_skips_in_summary
 from pants_cuda.engine.subsystem import CudaSubsystem
-from pants_cuda.engine.test_summary import show_skips_in_summary
 from pants_cuda.engine.tool_code import module_files
 from pants_cuda.errors import CudaError
 from pants_cuda.targets.native import CudaWheel

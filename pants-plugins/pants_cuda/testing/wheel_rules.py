@@ -11,7 +11,7 @@ from pants.core.goals.package import OutputPathField
 from pants.engine.fs import AddPrefix, CreateDigest, Digest, FileEntry, MergeDigests
 from pants.engine.target import Target
 
-from pants_cuda.engine.compat import (
+from pants_cuda.engine.compat.api import (
     add_prefix,
     collect_rules,
     create_digest,

@@ -9,7 +9,7 @@ from typing import Any
 from pants.engine.fs import Digest, FileContent, FileEntry, MergeDigests
 from pants.util.frozendict import FrozenDict
 
-from pants_cuda.engine.compat import collect_rules, implicitly, merge_digests, rule
+from pants_cuda.engine.compat.api import collect_rules, implicitly, merge_digests, rule
 from pants_cuda.engine.files import moved
 from pants_cuda.engine.replies import tool_reply
 from pants_cuda.engine.tool_code import plugin_files

@@ -10,7 +10,7 @@ from typing import Any
 from pants.engine.fs import Digest, FileEntry
 from pants.util.frozendict import FrozenDict
 
-from pants_cuda.engine.compat import collect_rules, implicitly, rule
+from pants_cuda.engine.compat.api import collect_rules, implicitly, rule
 from pants_cuda.engine.files import files_in, moved
 from pants_cuda.engine.stage_rules import download_part, stage
 from pants_cuda.errors import CudaError

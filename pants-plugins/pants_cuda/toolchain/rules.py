@@ -11,7 +11,8 @@ from pants.engine.fs import PathGlobs
 from pants.engine.target import Target
 from pants.util.frozendict import FrozenDict
 
-from pants_cuda.engine.compat import (
+from pants_cuda.engine.checkout.fresh_rules import WatchRequest, watch_targets
+from pants_cuda.engine.compat.api import (
     collect_rules,
     concurrently,
     get_digest_contents,
@@ -21,7 +22,6 @@ from pants_cuda.engine.compat import (
     rule,
     targets_at,
 )
-from pants_cuda.engine.fresh_rules import WatchRequest, watch_targets
 from pants_cuda.engine.local_rules import run_here
 from pants_cuda.engine.tool_rules import Sandbox, run_tool
 from pants_cuda.errors import CudaError, blaming

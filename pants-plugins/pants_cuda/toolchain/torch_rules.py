@@ -8,7 +8,8 @@ from typing import Any
 from pants.engine.fs import Digest, DigestSubset, PathGlobs, RemovePrefix
 from pants.engine.target import Target
 
-from pants_cuda.engine.compat import (
+from pants_cuda.engine.checkout.fresh_rules import WatchRequest, watch_targets
+from pants_cuda.engine.compat.api import (
     collect_rules,
     concurrently,
     digest_subset_to_digest,
@@ -20,7 +21,6 @@ from pants_cuda.engine.compat import (
     rule,
     targets_at,
 )
-from pants_cuda.engine.fresh_rules import WatchRequest, watch_targets
 from pants_cuda.engine.stage_rules import stage
 from pants_cuda.errors import CudaError, blaming
 from pants_cuda.facts.lock import Part

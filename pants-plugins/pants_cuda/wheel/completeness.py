@@ -12,7 +12,8 @@ from pants.engine.fs import MergeDigests, PathGlobs
 from pants.engine.target import Dependencies, DependenciesRequest, MultipleSourcesField, Target
 from pants.util.frozendict import FrozenDict
 
-from pants_cuda.engine.compat import (
+from pants_cuda.engine.checkout.globs import escape_glob
+from pants_cuda.engine.compat.api import (
     concurrently,
     implicitly,
     merge_digests,
@@ -21,7 +22,6 @@ from pants_cuda.engine.compat import (
     resolve_dependencies,
     unexpanded_targets,
 )
-from pants_cuda.engine.globs import escape_glob
 from pants_cuda.engine.stage_rules import download_part
 from pants_cuda.engine.tool_rules import Sandbox, run_tool
 from pants_cuda.errors import CudaError, blaming

@@ -8,9 +8,9 @@ from typing import NamedTuple
 from pants.engine.fs import FileEntry
 
 from pants_cuda.compile.rules import GroupsRequest, SourcesRequest, compile_sources
-from pants_cuda.engine.compat import implicitly
+from pants_cuda.engine.checkout.fresh_rules import LastCheckRequest, check_last
+from pants_cuda.engine.compat.api import implicitly
 from pants_cuda.engine.files import moved
-from pants_cuda.engine.fresh_rules import LastCheckRequest, check_last
 from pants_cuda.engine.local_rules import MemoryBudgetRequest, set_memory_budget
 from pants_cuda.graph.rules import Graph
 from pants_cuda.model.binary import Binary, DeviceCode

@@ -9,7 +9,12 @@ from email.parser import BytesHeaderParser
 from packaging.utils import canonicalize_name
 from pants.engine.fs import CreateDigest, FileContent
 
-from pants_cuda.engine.compat import concurrently, create_digest, get_digest_contents, implicitly
+from pants_cuda.engine.compat.api import (
+    concurrently,
+    create_digest,
+    get_digest_contents,
+    implicitly,
+)
 from pants_cuda.engine.files import files_in
 from pants_cuda.facts.lock import PYPI, Package
 from pants_cuda.link.supply_rules import Supply, SupplyRequest, supply_dependency

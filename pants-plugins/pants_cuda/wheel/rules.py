@@ -20,7 +20,7 @@ from pants.engine.target import TransitiveTargetsRequest
 from pants.engine.unions import UnionRule
 from pants.util.logging import LogLevel
 
-from pants_cuda.engine.compat import (
+from pants_cuda.engine.compat.api import (
     EnvironmentField,
     collect_rules,
     concurrently,
@@ -33,7 +33,7 @@ from pants_cuda.engine.compat import (
 )
 from pants_cuda.engine.dist import Claim, claim_paths, path_in_dist
 from pants_cuda.engine.files import files_in, moved
-from pants_cuda.engine.remote_rules import DownloadRequest, download
+from pants_cuda.engine.remote.remote_rules import DownloadRequest, download
 from pants_cuda.engine.tool_rules import Sandbox, run_tool
 from pants_cuda.errors import blaming
 from pants_cuda.link.rules import NativesRequest, build_natives

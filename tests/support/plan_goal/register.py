@@ -6,7 +6,7 @@ from pants.engine.console import Console
 from pants.engine.goal import Goal, GoalSubsystem
 from pants.engine.target import Targets
 
-from pants_cuda.engine.compat import collect_rules, goal_rule, implicitly
+from pants_cuda.engine.compat.api import collect_rules, goal_rule, implicitly
 from pants_cuda.matrix.rules import WheelPlansRequest, plan_wheels
 
 

@@ -13,7 +13,9 @@ from pants_cuda.backend import paths
 from pants_cuda.backend.job import Download
 from pants_cuda.backend.pinned import prepare_tool
 from pants_cuda.backend.pinned.prepare_tool import FILE, REPOSITORY, TREE, Prepared, PrepareJob
-from pants_cuda.engine.compat import (
+from pants_cuda.engine.checkout.fresh_rules import WatchRequest, watch_targets
+from pants_cuda.engine.checkout.globs import escape_glob
+from pants_cuda.engine.compat.api import (
     add_prefix,
     collect_rules,
     concurrently,
@@ -26,8 +28,6 @@ from pants_cuda.engine.compat import (
     targets_at,
 )
 from pants_cuda.engine.files import files_in, moved
-from pants_cuda.engine.fresh_rules import WatchRequest, watch_targets
-from pants_cuda.engine.globs import escape_glob
 from pants_cuda.engine.stage_rules import download_part, stage
 from pants_cuda.engine.tool_rules import Sandbox, run_tool
 from pants_cuda.errors import CudaError, blaming

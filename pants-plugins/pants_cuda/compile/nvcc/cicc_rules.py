@@ -13,7 +13,7 @@ from pants_cuda.compile.nvcc.placeless import without_lines
 from pants_cuda.compile.nvcc.retarget_tool import RETARGET, SHARED_PTX, RetargetJob
 from pants_cuda.compile.source import SourceRequest
 from pants_cuda.compile.thin.thinner import without_false_warnings
-from pants_cuda.engine.compat import collect_rules, concurrently, implicitly, rule
+from pants_cuda.engine.compat.api import collect_rules, concurrently, implicitly, rule
 from pants_cuda.engine.files import moved
 from pants_cuda.engine.replies import Reply
 from pants_cuda.engine.tool_rules import Sandbox, run_steps, run_tool

@@ -12,7 +12,7 @@ from pants_cuda.compile.nvcc.cicc_rules import CiccRequest, make_ptx, run_front_
 from pants_cuda.compile.nvcc.host_tool import COMPILE_TO_ASSEMBLY
 from pants_cuda.compile.nvcc.nvcc_plan import CUBIN
 from pants_cuda.compile.source import Cubin, Ptx
-from pants_cuda.engine.compat import collect_rules, concurrently, implicitly, rule
+from pants_cuda.engine.compat.api import collect_rules, concurrently, implicitly, rule
 from pants_cuda.engine.files import moved
 from pants_cuda.engine.tool_rules import run_steps, run_tool, text_files
 from pants_cuda.sandbox.steps import Steps

@@ -16,7 +16,7 @@ from pants_cuda.compile.thin import thinner
 from pants_cuda.compile.thin.cuda_tool import PREPROCESS_AND_THIN, ThinJob
 from pants_cuda.compile.thin.cudafe_tool import SPLIT_OFF_HOST_CODE
 from pants_cuda.compile.thin.cxx_tool import PREPROCESS_CXX, TEXT
-from pants_cuda.engine.compat import collect_rules, rule
+from pants_cuda.engine.compat.api import collect_rules, rule
 from pants_cuda.engine.replies import Reply
 from pants_cuda.engine.tool_rules import Sandbox, run_steps, run_tool, text_files
 from pants_cuda.facts.languages import CUDA, CXX

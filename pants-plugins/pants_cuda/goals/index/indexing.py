@@ -20,8 +20,8 @@ import webencodings
 from packaging.version import Version
 
 from pants_cuda.errors import CudaError
-from pants_cuda.goals import index_pages
-from pants_cuda.goals.index_pages import (
+from pants_cuda.goals.index import index_pages
+from pants_cuda.goals.index.index_pages import (
     FRONT,
     HTML,
     JSON,
@@ -31,7 +31,7 @@ from pants_cuda.goals.index_pages import (
     ExistingPage,
     FileLink,
 )
-from pants_cuda.goals.inspection import inspect_wheel
+from pants_cuda.goals.inspect.inspection import inspect_wheel
 from pants_cuda.sandbox.hashing import sha256_of
 from pants_cuda.wheel.sbom import SBOM_PATH
 

@@ -15,14 +15,14 @@ from pants.util.strutil import softwrap
 from pants_cuda.compile.rules import SourcesRequest, prepare_sources
 from pants_cuda.compile.source import SourceRequest
 from pants_cuda.compile.source_rules import compile_source
-from pants_cuda.engine.compat import collect_rules, concurrently, goal_rule, implicitly, rule
+from pants_cuda.engine.compat.api import collect_rules, concurrently, goal_rule, implicitly, rule
 from pants_cuda.engine.files import moved
 from pants_cuda.engine.local_rules import MemoryBudgetRequest, set_memory_budget
 from pants_cuda.engine.tool_rules import Sandbox, run_tool
 from pants_cuda.facts.languages import CUDA
 from pants_cuda.facts.platforms import PLATFORMS
-from pants_cuda.goals import sharing
-from pants_cuda.goals.ptx_tool import COMPARE_PTX, PtxJob
+from pants_cuda.goals.share_ptx import sharing
+from pants_cuda.goals.share_ptx.ptx_tool import COMPARE_PTX, PtxJob
 from pants_cuda.matrix.project_rules import compiled_binaries
 from pants_cuda.matrix.rules import WheelPlansRequest, plan_wheels
 from pants_cuda.matrix.selection import wheel_targets

@@ -16,7 +16,7 @@ class Inspection:
 
 
 def inspect(wheel: str) -> Inspection:
-    from pants_cuda.goals.inspection import inspect_wheel
+    from pants_cuda.goals.inspect.inspection import inspect_wheel
 
     report = inspect_wheel(wheel)
     return Inspection(report, table(report))

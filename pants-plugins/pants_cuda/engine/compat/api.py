@@ -26,7 +26,7 @@ from pants.engine.process import FallibleProcessResult, Process, ProcessExecutio
 from pants.source import source_root
 from pants.version import PANTS_SEMVER
 
-from pants_cuda.engine.releases import check_release
+from pants_cuda.engine.compat.releases import check_release
 
 check_release(PANTS_SEMVER.release)
 MODERN = PANTS_SEMVER.release >= (2, 25)

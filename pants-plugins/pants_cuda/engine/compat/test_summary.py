@@ -11,8 +11,8 @@ from typing import Any
 
 from pants.core.goals import test
 
-from pants_cuda.engine.compat import MODERN
-from pants_cuda.engine.patches import patch
+from pants_cuda.engine.compat.api import MODERN
+from pants_cuda.engine.compat.patches import patch
 
 
 def show_skips_in_summary(skips_in: Callable[[str], dict[str, str]]) -> None:

@@ -15,12 +15,12 @@ from pants.engine.goal import Goal, GoalSubsystem
 from pants.option.option_types import StrListOption, StrOption
 from pants.util.strutil import softwrap
 
-from pants_cuda.engine.compat import collect_rules, goal_rule
+from pants_cuda.engine.compat.api import collect_rules, goal_rule
 from pants_cuda.engine.files import moved
 from pants_cuda.engine.tool_rules import Sandbox, run_tool
 from pants_cuda.errors import CudaError
 from pants_cuda.goals.given_wheels import given_wheels
-from pants_cuda.goals.index_tool import UPDATE_INDEX, IndexJob
+from pants_cuda.goals.index.index_tool import UPDATE_INDEX, IndexJob
 from pants_cuda.sandbox.layout import WORK
 
 _LABEL = r"(?!index\.)[A-Za-z0-9][A-Za-z0-9._-]{0,99}"

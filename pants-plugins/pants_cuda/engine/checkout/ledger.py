@@ -13,7 +13,7 @@ import time
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from pants_cuda.engine.routes import DiskEntry, entry_at
+from pants_cuda.engine.checkout.routes import DiskEntry, entry_at
 from pants_cuda.sandbox.hashing import sha256_of
 
 # A second edit within one tick of a file system's clock may leave a file's times as they were.

@@ -11,8 +11,12 @@ from pants.engine.fs import Digest, Directory, FileEntry, PathGlobs, SymlinkEntr
 from pants.engine.internals.session import RunId
 from pants.util.frozendict import FrozenDict
 
-from pants_cuda.engine import routes
-from pants_cuda.engine.compat import (
+from pants_cuda.engine.checkout import routes
+from pants_cuda.engine.checkout.fresh_rules import LEDGER, ensure_fresh
+from pants_cuda.engine.checkout.globs import escape_glob
+from pants_cuda.engine.checkout.ledger import with_folders
+from pants_cuda.engine.checkout.routes import FILE, FOLDER, MISSING, OUTSIDE, DiskEntry, Route
+from pants_cuda.engine.compat.api import (
     collect_rules,
     concurrently,
     implicitly,
@@ -21,10 +25,6 @@ from pants_cuda.engine.compat import (
     rule,
 )
 from pants_cuda.engine.files import Input, files_in
-from pants_cuda.engine.fresh_rules import LEDGER, ensure_fresh
-from pants_cuda.engine.globs import escape_glob
-from pants_cuda.engine.ledger import with_folders
-from pants_cuda.engine.routes import FILE, FOLDER, MISSING, OUTSIDE, DiskEntry, Route
 
 
 @dataclass(frozen=True)

@@ -24,16 +24,16 @@ from pants.engine.streaming_workunit_handler import (
 from pants.engine.unions import UnionRule
 from pants.option.global_options import GlobalOptions
 
-from pants_cuda.engine.compat import (
+from pants_cuda.engine.checkout.globs import escape_glob
+from pants_cuda.engine.checkout.ledger import ABSENT, Ledger, Stamp, with_folders
+from pants_cuda.engine.compat.api import (
     collect_rules,
     path_globs_to_digest,
     path_globs_to_paths,
     rule,
 )
+from pants_cuda.engine.compat.patches import has_hook
 from pants_cuda.engine.files import files_in
-from pants_cuda.engine.globs import escape_glob
-from pants_cuda.engine.ledger import ABSENT, Ledger, Stamp, with_folders
-from pants_cuda.engine.patches import has_hook
 from pants_cuda.errors import CudaError
 
 LEDGER = Ledger(get_buildroot(), time.time_ns())

@@ -19,12 +19,12 @@ from pants.util.frozendict import FrozenDict
 from pants.util.logging import LogLevel
 from pants.util.strutil import softwrap
 
-from pants_cuda.engine.compat import collect_rules, create_digest, goal_rule, implicitly
+from pants_cuda.engine.compat.api import collect_rules, create_digest, goal_rule, implicitly
 from pants_cuda.engine.local_rules import run_here
 from pants_cuda.engine.stage_rules import NetworkRequest, network_settings
 from pants_cuda.errors import CudaError
 from pants_cuda.facts.pythons import Python
-from pants_cuda.goals.venv_tool import (
+from pants_cuda.goals.develop.venv_tool import (
     FIND_TORCH,
     INSTALL_IN_VENV,
     PREPARE_VENV,

@@ -8,8 +8,8 @@ from pants.engine.fs import Digest
 from pants.engine.process import FallibleProcessResult
 from pants.option.global_options import GlobalOptions
 
-from pants_cuda.engine import origins
 from pants_cuda.engine.files import files_in
+from pants_cuda.engine.remote import origins
 
 
 def uses_remote(options: GlobalOptions) -> bool:

@@ -10,7 +10,7 @@ from pants.core.goals.publish import PublishProcesses
 from pants.engine import rules as engine
 from pants.version import PANTS_SEMVER
 
-from pants_cuda.engine.compat import MODERN, implicitly
+from pants_cuda.engine.compat.api import MODERN, implicitly
 
 UploadRequest = publish.PublishPythonPackageRequest
 

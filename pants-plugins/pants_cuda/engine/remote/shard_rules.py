@@ -16,12 +16,11 @@ from pants.engine.platform import Platform
 from pants.engine.process import Process, ProcessCacheScope
 from pants.util.frozendict import FrozenDict
 
-from pants_cuda.engine.compat import add_prefix, collect_rules, described_rule, remove_prefix
+from pants_cuda.engine.compat.api import add_prefix, collect_rules, described_rule, remove_prefix
 from pants_cuda.engine.files import files_in
 from pants_cuda.engine.local_rules import run_here
-from pants_cuda.engine.replies import Finished
-from pants_cuda.engine.shard_key import shard_key
-from pants_cuda.engine.shard_tool import (
+from pants_cuda.engine.remote.shard_key import shard_key
+from pants_cuda.engine.remote.shard_tool import (
     FILES,
     FORMAT,
     NAME,
@@ -32,6 +31,7 @@ from pants_cuda.engine.shard_tool import (
     Step,
     title_of,
 )
+from pants_cuda.engine.replies import Finished
 from pants_cuda.engine.subsystem import CudaShardSubsystem, CudaSubsystem
 
 logger = logging.getLogger(__name__)

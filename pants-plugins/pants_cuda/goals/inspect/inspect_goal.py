@@ -12,14 +12,14 @@ from pants.engine.goal import Goal, GoalSubsystem, Outputting
 from pants.option.option_types import BoolOption, StrListOption
 from pants.util.strutil import softwrap
 
-from pants_cuda.engine.compat import (
+from pants_cuda.engine.compat.api import (
     collect_rules,
     concurrently,
     goal_rule,
 )
 from pants_cuda.engine.tool_rules import Sandbox, run_tool
 from pants_cuda.goals.given_wheels import given_wheels
-from pants_cuda.goals.inspect_tool import INSPECT
+from pants_cuda.goals.inspect.inspect_tool import INSPECT
 
 
 class CudaInspectSubsystem(Outputting, GoalSubsystem):

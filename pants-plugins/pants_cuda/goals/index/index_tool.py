@@ -21,8 +21,8 @@ class IndexJob:
 
 
 def update_index(job: IndexJob) -> Sequence[str]:
-    from pants_cuda.goals import indexing
-    from pants_cuda.goals.index_pages import Addresses
+    from pants_cuda.goals.index import indexing
+    from pants_cuda.goals.index.index_pages import Addresses
 
     try:
         entries = [indexing.describe(Path(wheel), job.label, job.wheel_url) for wheel in job.wheels]

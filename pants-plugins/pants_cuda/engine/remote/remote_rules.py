@@ -16,8 +16,7 @@ from pants.engine.internals.native_engine import IntrinsicError
 from pants.engine.process import FallibleProcessResult, Process, ProcessCacheScope
 from pants.util.logging import LogLevel
 
-from pants_cuda.engine import origins
-from pants_cuda.engine.compat import (
+from pants_cuda.engine.compat.api import (
     collect_rules,
     concurrently,
     execute_locally,
@@ -25,8 +24,9 @@ from pants_cuda.engine.compat import (
     implicitly,
     rule,
 )
-from pants_cuda.engine.engine_failures import is_local, with_advice
-from pants_cuda.engine.origin_rules import fingerprints, note_origin
+from pants_cuda.engine.remote import origins
+from pants_cuda.engine.remote.engine_failures import is_local, with_advice
+from pants_cuda.engine.remote.origin_rules import fingerprints, note_origin
 from pants_cuda.engine.stage_rules import StageRequest, stage_folder
 from pants_cuda.errors import CudaError
 

@@ -1,0 +1,1 @@
+"""The differences between Pants's releases, and every patch of Pants."""

@@ -1,0 +1,1 @@
+"""Shards, and recovery from a remote cache that has lost a result."""

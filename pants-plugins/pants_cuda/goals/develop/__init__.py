@@ -1,0 +1,1 @@
+"""`pants cuda-develop`, which installs a package for work on it."""

@@ -1,0 +1,1 @@
+"""`pants cuda-index`, which adds wheels to a static package index."""

@@ -1,0 +1,1 @@
+"""`pants cuda-inspect`, which describes a wheel from its bytes."""

@@ -1,0 +1,1 @@
+"""`pants cuda-share-ptx`, which finds the SMs that can be made from one PTX."""
