@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Checks the packages that `pants-cuda` knows, and writes the table in docs/packages.md.
+"""Checks the packages that `pants-cuda` knows, and writes the table in docs/command.md.
 
 A row keeps the furthest stage that it has reached, until its entry changes or a stage fails.
 """
@@ -22,7 +22,7 @@ from plugin import PLUGIN_FOLDER, KnownPackage, known_packages
 
 ROOT = Path(__file__).resolve().parent.parent
 CHECKS = ROOT / "build-support/packages"
-RESULTS, PAGE, DIST = CHECKS / "results.json", ROOT / "docs/packages.md", ROOT / "dist/packages"
+RESULTS, PAGE, DIST = CHECKS / "results.json", ROOT / "docs/command.md", ROOT / "dist/packages"
 FORMAT = 1
 STAGES = {"plan": "All compiles planned", "build": "Built whole", "test": "Tested on a GPU"}
 HEADER = "| Package | PyTorch | Compiles (CUDA) | How far | Settings, or what stops it |\n"
