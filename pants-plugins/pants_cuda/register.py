@@ -16,6 +16,7 @@ from pants_cuda.compile import rules as compile_rules
 from pants_cuda.compile.nvcc import cicc_rules
 from pants_cuda.compile.nvcc import stage_rules as nvcc_rules
 from pants_cuda.compile.thin import rules as thin_rules
+from pants_cuda.dependents import rules as dependent_rules
 from pants_cuda.engine import dist, local_rules, progress_rules, stage_rules, tool_rules
 from pants_cuda.engine.checkout import fresh_rules, place_rules
 from pants_cuda.engine.remote import remote_rules, shard_rules
@@ -101,6 +102,7 @@ _RULE_MODULES = (
     project_rules,
     metadata_rules,
     wheel_rules,
+    dependent_rules,
     testing_fields,
     pytest_rules,
     program_rules,

@@ -141,14 +141,15 @@ def test_tailor_writes_a_library_for_files_that_no_target_has(project):
 def test_a_pants_without_our_hooks_warns_and_goes_on(tmp_path):
     plugin = f'pythonpath = ["{PLUGIN_FOLDER}", "{REPOSITORY}/tests/support"]'
     with new_project(tmp_path / "project", plugin=plugin) as project:
-        project.write(sidecar_package("new", {"k.c": "int f;"}, wheel={"toolchains": []}))
+        app = 'pex_binary(name="app", dependencies=[":wheel"])'
+        project.write(sidecar_package("new", {"k.c": "int f;"}, wheel={"toolchains": []}, more=app))
         backends = '--backend-packages=["changed_pants", "pants_cuda"]'
         fields = tmp_path / "fields"
-        run = project.run(
-            *("--no-pantsd", backends, "package", "src/new:wheel"),
-            env={"PROCESS_FIELDS": str(fields)},
-        )
+        env = {"PROCESS_FIELDS": str(fields)}
+        run = project.run("--no-pantsd", backends, "package", "src/new:wheel", env=env)
         assert "new/libnew.so" in members(run.wheel)
+        refusal = project.refused("--no-pantsd", backends, "package", "src/new:app", env=env)
+        assert "on this release of Pants it would not get src/new:wheel" in refusal.stderr
     for hook in ("write_digest", "_format_test_summary", "invalidate_files"):
         assert f"This Pants has changed `{hook}`" in run.stderr
     # A new field must be put in a shard's key, or be listed as having no effect on a result.

@@ -86,3 +86,34 @@ def test_a_requirement_that_cannot_be_fetched_shows_no_token(project):
         write_package(project, "leak", pyproject)
         refusal = project.refused("test", "src/leak:tests").stderr
     assert "which could not be fetched" in refusal and "s3cret" not in refusal, refusal
+
+
+def test_tests_get_the_wheels_that_they_depend_on_even_in_one_batch(project):
+    """`upper` requires `lower`, which no index has, and leaves a module of its package out."""
+    opens = "import ctypes, os\nf = ctypes.CDLL(os.path.dirname(__file__) + '/lib{}.so').f"
+    for name, value, requires in (("lower", 1, []), ("upper", 2, ["lower>=1"])):
+        sources = {
+            "k.c": f"int f(void) {{ return {value}; }}",
+            "__init__.py": opens.format(name),
+            "pyproject.toml": f'[project]\nname="{name}"\nversion="1"\ndependencies={requires}',
+        }
+        project.write(sidecar_package(name, sources, wheel={"toolchains": []}))
+    batch = 'python_tests(batch_compatibility_tag="both"'
+    project.write(
+        {
+            "src/upper/more/BUILD": f"""
+                python_sources(name="python", dependencies=["src/upper:wheel", "src/lower:wheel"])
+                {batch})
+            """,
+            "src/upper/more/add.py": "import lower, upper\nprint(total := lower.f() + upper.f())",
+            "src/upper/more/test_add.py": """
+                from upper.more.add import total
+                def test(): assert total == 3
+            """,
+            "tests/low/BUILD": f'{batch}, dependencies=["src/lower:wheel"])',
+            "tests/low/test_low.py": "import lower\ndef test(): assert lower.f() == 1",
+        }
+    )
+    run = project.run("test", "--output=all", "src/upper/more:", "tests/low:")
+    assert "2 passed" in run.stderr
+    assert project.run("run", "src/upper/more/add.py").stdout == "3\n"

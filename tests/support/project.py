@@ -127,7 +127,7 @@ class Project:
         for folder in folders:
             shutil.copytree(REPOSITORY / folder, self.root / folder, dirs_exist_ok=True)
 
-    def run(self, *arguments, env=None, check=True, prefix=()):
+    def run(self, *arguments, env=None, check=True, prefix=(), typed=""):
         # Inside `pants test`, these would aim the inner Pants at the outer one's settings.
         own = {
             k: v for k, v in os.environ.items() if not k.startswith(("PEX_", "PYTEST_", "PYTHON"))
@@ -136,7 +136,7 @@ class Project:
             [*prefix, PANTS, *map(str, arguments)],
             cwd=self.root,
             env={**own, **(env or {})},
-            stdin=subprocess.DEVNULL,
+            input=typed,
             capture_output=True,
             text=True,
         )

@@ -19,6 +19,7 @@ FLOORS = (
     "backend",
     "matrix",
     "wheel programs",
+    "dependents",
     "goals testing",
     "register cli",
 )

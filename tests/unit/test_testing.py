@@ -10,6 +10,7 @@ import coverage  # pants: no-infer-dep
 import pytest
 from packaging.requirements import Requirement
 
+from pants_cuda.dependents.wheel_names import versions_in
 from pants_cuda.errors import CudaError
 from pants_cuda.facts.gpus import GpuModel, GpuNeeds, Machine, parse_capability, shortfall
 from pants_cuda.facts.pythons import parse_python
@@ -144,7 +145,7 @@ def test_only_requirements_that_apply_and_are_missing_get_installed():
     lines = ("Num.Py>=2", "six; python_version>'3'", "a; os_name=='nt'", "b; extra=='dev'")
     metadata = "Requires-Python: >=3.12\n" + "".join(f"Requires-Dist: {x}\n" for x in lines)
     needed = choosing.requirements_of(metadata.encode(), MARKERS, Requirement)
-    supplied = choosing.versions_in(["num_py-2.1rc1-py3-none-any.whl"])
+    supplied = versions_in(["num_py-2.1rc1-py3-none-any.whl"])
     assert choosing.not_supplied(needed, supplied) == ["six"]
     with pytest.raises(CudaError, match=r"requires Num.Py>=2, and the test's resolve has 1.26"):
         choosing.not_supplied(needed, {"num-py": "1.26"})

@@ -71,12 +71,6 @@ def choose_file(files: Iterable[str], wanted: WantedWheel, where: str) -> str:
     )
 
 
-def versions_in(wheel_files: Iterable[str]) -> dict[str, str]:
-    """Each project's version, from the names of wheels."""
-    parts = (file.split("-") for file in wheel_files)
-    return {canonicalize_name(name): version for name, version, *_ in parts}
-
-
 def requirements_of(
     metadata: bytes, markers: Mapping[str, str], parse: Callable[[str], Requirement]
 ) -> list[Requirement]:

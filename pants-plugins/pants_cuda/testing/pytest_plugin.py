@@ -19,7 +19,7 @@ import pytest
 
 from pants_cuda.errors import CudaError
 from pants_cuda.testing.runner import sitecustomize
-from pants_cuda.testing.runner.install import install
+from pants_cuda.testing.runner.install import gather, install
 from pants_cuda.testing.runner.layout import ORDERS
 from pants_cuda.testing.runner.orders import GpuOrder, notice, take_gpus, unmet, write_junit
 
@@ -30,13 +30,14 @@ _SANDBOX = os.getcwd()
 
 class _Test(NamedTuple):
     file: str
-    wheel: str | None
+    wheels: dict[str, str]  # Each project's folder.
+    tested: bool  # Whether `cuda_wheel` names one of them.
     order: GpuOrder
 
 
 def _read_orders() -> list[_Test]:
     orders = (json.loads(Path(path).read_bytes()) for path in sorted(glob.glob(f"{ORDERS}/*")))
-    return [_Test(order["file"], order["wheel"], GpuOrder(**order["gpu"])) for order in orders]
+    return [_Test(o["file"], o["wheels"], o["tested"], GpuOrder(**o["gpu"])) for o in orders]
 
 
 def _source_roots() -> list[str]:
@@ -61,14 +62,16 @@ def _prepare(tests: Sequence[_Test]) -> None:
         print(notice(order), flush=True)
     if left_out and left_out.keys() >= set(files):
         _end_without_running(list(left_out.values()))
-    wheels = {test.wheel for test in tests if test.wheel}
-    if len(wheels) > 1:
+    wheels = {pair for test in tests for pair in test.wheels.items()}
+    if len(dict(wheels)) < len(wheels):
         raise CudaError(
-            "These tests name different wheels in `cuda_wheel`, so they can't share a process."
+            "These tests need different wheels of one project, so they can't share a process."
             " Give them different values of `batch_compatibility_tag`."
         )
-    for wheel in wheels:
-        os.environ.update(install(wheel, _source_roots(), files))
+    if wheels:
+        folder = gather(sorted(folder for _, folder in wheels))
+        whole = any(test.tested for test in tests)
+        os.environ.update(install(folder, _source_roots(), files, whole=whole))
     variables = take_gpus(test.order for test in tests)
     os.environ.update({**variables, _PREPARED: "1"})
     sanitizer = next((test.order.sanitizer for test in tests if test.order.sanitizer), ())

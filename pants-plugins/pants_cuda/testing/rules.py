@@ -7,7 +7,7 @@ import json
 import posixpath
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from pants.backend.python.goals.pytest_runner import PytestPluginSetup, PytestPluginSetupRequest
@@ -17,6 +17,7 @@ from pants.engine.target import Target
 from pants.engine.unions import UnionRule
 from pants.source.source_root import SourceRootRequest
 
+from pants_cuda.dependents.variants import local_packages
 from pants_cuda.engine.compat.api import (
     collect_rules,
     create_digest,
@@ -36,11 +37,11 @@ from pants_cuda.targets.test_fields import CudaWheelField, needs_of
 from pants_cuda.targets.wheel_fields import PlatformsField, ToolchainsField
 from pants_cuda.testing import files_rules, gpu_rules, python_rules, wheel_rules
 from pants_cuda.testing.gpu_rules import GpuOrderRequest, order_gpus
-from pants_cuda.testing.python_rules import InterpreterRequest, interpreter_of
+from pants_cuda.testing.python_rules import PytestInterpreterRequest, interpreter_of
 from pants_cuda.testing.runner.layout import ORDERS, SHIPPED_PACKAGE, STARTUP
 from pants_cuda.testing.runner.orders import skips_in
 from pants_cuda.testing.this_machine import can_build, obstacle
-from pants_cuda.testing.wheel_rules import InstallRequest, install_wheel
+from pants_cuda.testing.wheel_rules import InstallRequest, install_wheels
 
 _PLUGIN = "pants_cuda.testing.pytest_plugin"
 _DIST_INFO = {
@@ -50,7 +51,7 @@ _DIST_INFO = {
 
 
 def _plugin_files(source_root: str) -> Iterator[FileContent]:
-    """In the test's source root, the one folder that is sure to be on pytest's path."""
+    """Our pytest plugin. It goes in the test's source root, which is sure to be on the path."""
 
     def in_root(path: str) -> str:
         return posixpath.normpath(f"{source_root}/{path}")
@@ -83,27 +84,36 @@ async def _wheel_of(test: Target) -> Target | None:
 class CudaPytestSetupRequest(PytestPluginSetupRequest):
     @classmethod
     def is_applicable(cls, target: Target) -> bool:
-        return needs_of(target) is not None or bool(target.get(CudaWheelField).value)
+        # Any test may depend on a wheel, which only a rule can find out.
+        return True
 
 
 @rule
 async def set_up_pytest(request: CudaPytestSetupRequest, cuda: CudaSubsystem) -> PytestPluginSetup:
     test = request.target
-    wheel = await _wheel_of(test)
-    toolchains = wheel[ToolchainsField] if wheel else None
+    tested, local = await _wheel_of(test), await local_packages([test.address])
+    wheels = tuple(dict.fromkeys(filter(None, (tested, *local.wheels))))
+    if not wheels and needs_of(test) is None:
+        return PytestPluginSetup()
+    toolchains = wheels[0][ToolchainsField] if wheels else None
     reason = None
-    if wheel and not can_build():
-        interpreter = await interpreter_of(InterpreterRequest(test), **implicitly())
-        reason = obstacle(wheel[PlatformsField].value, interpreter.runs_on, cuda.test_from)
+    if wheels and not can_build():
+        interpreter = await interpreter_of(PytestInterpreterRequest(test), **implicitly())
+        here = (interpreter.destination.system, interpreter.destination.machine)
+        reasons = (obstacle(wheel[PlatformsField].value, here, cuda.test_from) for wheel in wheels)
+        reason = next(filter(None, reasons), None)
     gpu = await order_gpus(GpuOrderRequest(test, toolchains, reason), **implicitly())
-    digests, folder = [gpu.digest], None
-    if wheel and not gpu.order.shortfall:
-        installed = await install_wheel(InstallRequest(test, wheel), **implicitly())
+    digests, folders = [gpu.digest], {}
+    if wheels and not gpu.order.shortfall:
+        field = "cuda_wheel" if tested else "dependencies"
+        wanted = InstallRequest(test, replace(local, wheels=wheels), field)
+        installed = await install_wheels(wanted, **implicitly())
         digests.append(installed.digest)
-        folder = installed.folder
+        folders = dict(installed.folders)
     file = test[PythonTestSourceField].file_path
     root = await get_source_root(SourceRootRequest.for_file(file))
-    order = json.dumps({"file": file, "wheel": folder, "gpu": gpu.order._asdict()}).encode()
+    facts = {"file": file, "wheels": folders, "tested": bool(tested), "gpu": gpu.order._asdict()}
+    order = json.dumps(facts).encode()
     named = FileContent(f"{ORDERS}/{hashlib.sha256(order).hexdigest()[:16]}", order)
     digests.append(await create_digest(CreateDigest((named, *_plugin_files(root.path)))))
     return PytestPluginSetup(await merge_digests(MergeDigests(digests)))

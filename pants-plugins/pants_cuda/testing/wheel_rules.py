@@ -1,4 +1,4 @@
-"""Gets the one wheel that a test's Python can import, and unpacks it with its requirements."""
+"""Gets the wheels that a test's Python can import, and unpacks them with their requirements."""
 
 from __future__ import annotations
 
@@ -7,13 +7,18 @@ import posixpath
 from dataclasses import dataclass
 from typing import Any
 
+from packaging.utils import canonicalize_name
 from pants.core.goals.package import OutputPathField
 from pants.engine.fs import AddPrefix, CreateDigest, Digest, FileEntry, MergeDigests
 from pants.engine.target import Target
+from pants.util.frozendict import FrozenDict
 
+from pants_cuda.dependents import variants
+from pants_cuda.dependents.wheel_names import project_of, versions_in
 from pants_cuda.engine.compat.api import (
     add_prefix,
     collect_rules,
+    concurrently,
     create_digest,
     get_digest_entries,
     implicitly,
@@ -27,8 +32,6 @@ from pants_cuda.errors import CudaError, blaming
 from pants_cuda.facts.pythons import Python
 from pants_cuda.matrix.plans import WheelPlan, WheelPlans
 from pants_cuda.matrix.project_rules import WheelRequest
-from pants_cuda.matrix.rules import WheelPlansRequest, plan_wheels
-from pants_cuda.matrix.selection import wheel_for
 from pants_cuda.metadata.rules import (
     VersionRequest,
     version_from_git,
@@ -46,42 +49,26 @@ from pants_cuda.testing.files_rules import (
 )
 from pants_cuda.testing.files_tool import INSTALL_WHEEL_FILE
 from pants_cuda.testing.python_rules import (
-    Interpreter,
-    InterpreterRequest,
     MissingRequest,
-    SuppliedRequest,
+    PytestInterpreterRequest,
+    ResolvedPackagesRequest,
     fetch_missing,
     interpreter_of,
-    supplied_packages,
+    resolved_packages,
 )
 from pants_cuda.testing.runner.layout import WHEELS
 from pants_cuda.wheel.rules import build_wheel
 
 logger = logging.getLogger(__name__)
 
-
-def _wheel_for(plans: WheelPlans, interpreter: Interpreter, torch: str | None) -> WheelPlan:
-    system, machine = interpreter.runs_on
-    here = [w for w in plans.wheels if (w.platform.os, w.platform.machine) == (system, machine)]
-    if not here:
-        raise CudaError(
-            f"{plans.target.address} has no wheel for {system} on {machine}. Add that to its"
-            " `platforms`, or run these tests elsewhere."
-        )
-    if wheel := wheel_for(here, interpreter.python, torch):
-        return wheel
-    raise _no_wheel(plans, interpreter.python)
-
-
-def _no_wheel(plans: WheelPlans, python: Python) -> CudaError:
-    return CudaError(
-        f"{plans.target.address} has no wheel for Python {python.name}. Add that to its"
-        " `pythons`, or change the test's `interpreter_constraints`."
-    )
+_PYTHON_FIELD = "interpreter_constraints"
 
 
 async def _name_and_version(plans: WheelPlans, wheel: WheelPlan) -> tuple[str | None, str | None]:
-    """Each is None if only a project's build knows it. The tool that validates needs x86-64."""
+    """Works out the wheel's name and version with no build, which would need x86-64.
+
+    Each is None if only a project's build knows it.
+    """
     project, declared = plans.metadata_of(wheel), plans.declared
     version = project.version or declared.version
     if plans.metadata_from:
@@ -125,6 +112,7 @@ class UnpackRequest:
 
 @dataclass(frozen=True)
 class UnpackedWheel:
+    file: str
     digest: Digest
     metadata: bytes
 
@@ -136,55 +124,66 @@ async def unpack_wheel(request: UnpackRequest, cuda: CudaSubsystem) -> UnpackedW
     else:
         built = await build_wheel(request.wheel, **implicitly())
         if not serves(built.tags, request.python):
-            raise _no_wheel(request.wheel.plans, request.python)
+            raise variants.no_wheel_for(request.wheel.plans, request.python, _PYTHON_FIELD)
         file = built.file
     wheel = await create_digest(CreateDigest([file]))
     with blaming(request.wheel.plans.target.address):
         metadata, digest = await make_files(
             INSTALL_WHEEL_FILE, file.path, f"Unpack {file.path}", wheel
         )
-    return UnpackedWheel(digest, metadata.encode())
+    return UnpackedWheel(file.path, digest, metadata.encode())
 
 
 @dataclass(frozen=True)
 class InstallRequest:
     test: Target
-    wheel: Target
+    packages: variants.LocalPackages
+    field: str  # The test's, that names the wheels.
 
 
 @dataclass(frozen=True)
-class InstalledWheel:
-    folder: str  # The wheel's prefix. It has `requirements` too, if the test's resolve lacks any.
+class InstalledWheels:
+    # Each project's prefix. It has `requirements` too, if the test's resolve lacks any.
+    folders: FrozenDict[str, str]
     digest: Digest
 
 
 @rule
-async def install_wheel(request: InstallRequest) -> InstalledWheel:
-    address = request.test.address
-    plans = await plan_wheels(WheelPlansRequest(request.wheel), **implicitly())
-    interpreter = await interpreter_of(InterpreterRequest(request.test), **implicitly())
-    supplied = await supplied_packages(
-        SuppliedRequest(request.test, interpreter.constraints), **implicitly()
+async def install_wheels(request: InstallRequest) -> InstalledWheels:
+    address, field = request.test.address, request.field
+    interpreter = await interpreter_of(PytestInterpreterRequest(request.test), **implicitly())
+    python = interpreter.destination.python
+    planned = await variants.plan_for(
+        request.packages.wheels, interpreter.destination, address, field
     )
-    with blaming(address, "cuda_wheel"):
-        chosen = _wheel_for(plans, interpreter, supplied.versions.get("torch"))
-    wheel = await unpack_wheel(
-        UnpackRequest(WheelRequest(plans, chosen), interpreter.python), **implicitly()
+    resolved = await resolved_packages(
+        ResolvedPackagesRequest(request.test, interpreter.constraints), **implicitly()
     )
-    folder = f"{WHEELS}/{wheel.digest.fingerprint[:12]}"
-    digests = [await add_prefix(AddPrefix(wheel.digest, folder))]
-    with blaming(address, "cuda_wheel"):
-        requirements = choosing.requirements_of(
-            wheel.metadata, interpreter.markers, parse_requirement
-        )
-        missing = choosing.not_supplied(requirements, supplied.versions)
-    if missing:
-        wanted = MissingRequest(tuple(sorted(missing)), interpreter.constraints)
-        fetched = await fetch_missing(wanted, **implicitly())
-        # The tests of one batch may each lack different ones.
-        place = f"{folder}/requirements/{fetched.digest.fingerprint[:12]}"
-        digests.append(await add_prefix(AddPrefix(fetched.digest, place)))
-    return InstalledWheel(folder, await merge_digests(MergeDigests(digests)))
+    torch = resolved.versions.get("torch")
+    with blaming(address, field):
+        chosen = [variants.choose_variant(p, python, torch, _PYTHON_FIELD) for p in planned]
+    wheels = await concurrently(
+        unpack_wheel(UnpackRequest(wheel, python), **implicitly()) for wheel in chosen
+    )
+    versions = {**resolved.versions, **versions_in(wheel.file for wheel in wheels)}
+    folders, digests = {}, []
+    for wheel in wheels:
+        folder = folders[project_of(wheel.file)] = f"{WHEELS}/{wheel.digest.fingerprint[:12]}"
+        digests.append(await add_prefix(AddPrefix(wheel.digest, folder)))
+        with blaming(address, field):
+            needed = choosing.requirements_of(
+                wheel.metadata, interpreter.markers, parse_requirement
+            )
+            built = request.packages.distributions
+            others = (each for each in needed if canonicalize_name(each.name) not in built)
+            missing = choosing.not_supplied(others, versions)
+        if missing:
+            wanted = MissingRequest(tuple(sorted(missing)), interpreter.constraints)
+            fetched = await fetch_missing(wanted, **implicitly())
+            # The tests of one batch may each lack different ones.
+            place = f"{folder}/requirements/{fetched.digest.fingerprint[:12]}"
+            digests.append(await add_prefix(AddPrefix(fetched.digest, place)))
+    return InstalledWheels(FrozenDict(folders), await merge_digests(MergeDigests(digests)))
 
 
 def rules() -> Any:

@@ -3,6 +3,7 @@
 import dataclasses
 import os
 
+from pants.backend.python.goals import repl
 from pants.core.goals import test
 from pants.engine.fs import Workspace
 from pants.engine.internals.scheduler import Scheduler
@@ -15,3 +16,4 @@ _write = Workspace.write_digest
 Workspace.write_digest = lambda self, digest, **renamed: _write(self, digest, **renamed)
 del test._format_test_summary
 del Scheduler.invalidate_files
+repl.renamed = vars(repl).pop("create_ipython_repl_request")

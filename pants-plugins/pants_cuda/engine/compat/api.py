@@ -15,7 +15,10 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from pants.backend.python.util_rules import pex, python_sources
 from pants.backend.python.util_rules.interpreter_constraints import InterpreterConstraints
-from pants.backend.python.util_rules.pex_from_targets import RequirementsPexRequest
+from pants.backend.python.util_rules.pex_from_targets import (
+    PexFromTargetsRequest,
+    RequirementsPexRequest,
+)
 from pants.base.specs import Specs
 from pants.core.goals import test
 from pants.engine import fs, target
@@ -92,6 +95,7 @@ if TYPE_CHECKING:
     merge_digests: Any
     path_globs_to_digest: Any
     path_globs_to_paths: Any
+    pex_from_targets: Any
     remove_prefix: Any
     requirements_pex: Any
     resolve_addresses: Any
@@ -140,6 +144,9 @@ elif MODERN:
     async def requirements_pex(address: Address) -> pex.Pex:
         request = RequirementsPexRequest((address,))
         return await create_pex(**implicitly({request: RequirementsPexRequest}))
+
+    async def pex_from_targets(request: PexFromTargetsRequest) -> pex.Pex:
+        return await create_pex(**implicitly({request: PexFromTargetsRequest}))
 
     async def targets_at(addresses: Addresses) -> target.Targets:
         return await graph.resolve_targets(**implicitly({addresses: Addresses}))
@@ -222,6 +229,7 @@ else:
     merge_digests = _by_name(fs.Digest, fs.MergeDigests)
     path_globs_to_digest = _by_name(fs.Digest, fs.PathGlobs)
     path_globs_to_paths = _by_name(fs.Paths, fs.PathGlobs)
+    pex_from_targets = _by_name(pex.Pex, PexFromTargetsRequest)
     remove_prefix = _by_name(fs.Digest, fs.RemovePrefix)
     resolve_addresses = _by_name(Addresses, UnparsedAddressInputs)
     resolve_dependencies = _by_name(Addresses, target.DependenciesRequest)

@@ -8,7 +8,7 @@ from pants_cuda.errors import CudaError
 
 logger = logging.getLogger(__name__)
 
-OLDEST_CURRENT, NEWEST = (2, 25), (2, 33)
+OLDEST_CURRENT, NEWEST = (2, 25), (2, 34)
 
 
 def check_release(release: tuple[int, ...]) -> None:

@@ -18,10 +18,10 @@ VARIABLE = "_PANTS_CUDA_WHEEL"
 
 
 class WheelFinder:
-    """Order on `sys.path` isn't enough: pytest puts the folders of tests in front of it."""
+    """Finds modules in the wheel first. pytest puts the folders of tests first on `sys.path`."""
 
-    def __init__(self, site: str, roots: Sequence[str], tests: Sequence[str]) -> None:
-        self._site, self._roots, self._tests = site, roots, tests
+    def __init__(self, site: str, roots: Sequence[str], tests: Sequence[str], whole: bool) -> None:
+        self._site, self._roots, self._tests, self._whole = site, roots, tests, whole
 
     def find_spec(
         self, name: str, path: Sequence[str] | None = None, target: object = None
@@ -34,22 +34,22 @@ class WheelFinder:
         if spec:
             # A namespace package has portions elsewhere, which the ordinary search gathers.
             return spec if spec.origin else None
-        return self._test_within_package(name, parents) if parents else None
+        return self._source_within_package(name, parents) if parents else None
 
-    def _test_within_package(self, name: str, parents: Sequence[str]) -> ModuleSpec | None:
-        """Any other module that the wheel lacks must fail to import, as it will for users."""
+    def _source_within_package(self, name: str, parents: Sequence[str]) -> ModuleSpec | None:
+        """Finds a module that the wheel lacks. A wheel under test may lack only tests."""
         for root in self._roots:
             spec = PathFinder.find_spec(name, [os.path.join(root, *parents)])
             stem = os.path.join(root, *name.split("."))
             is_test = any(t == f"{stem}.py" or t.startswith(f"{stem}/") for t in self._tests)
-            if spec and (is_test or name.endswith(".conftest")):
+            if spec and (is_test or not self._whole or name.endswith(".conftest")):
                 return spec
         return None
 
 
 def activate() -> None:
     settings = json.loads(os.environ[VARIABLE])
-    sys.meta_path.insert(0, WheelFinder(settings["site"], settings["roots"], settings["tests"]))
+    sys.meta_path.insert(0, WheelFinder(*map(settings.get, ("site", "roots", "tests", "whole"))))
     sys.path.insert(0, settings["site"])
     # For its `.pth` files.
     site.addsitedir(settings["site"])
