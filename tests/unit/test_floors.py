@@ -1,8 +1,11 @@
 """The shape of the plugin: which folder may import which, as docs/architecture.md lays it out."""
 
 import ast
+import graphlib
 from collections import Counter
 from pathlib import Path
+
+import pytest
 
 import pants_cuda
 
@@ -42,6 +45,49 @@ def imports(tree):
         elif isinstance(node, ast.ImportFrom):
             assert not node.level, "Imports are absolute."
             yield from ([*node.module.split("."), alias.name] for alias in node.names)
+
+
+def circle_in(modules):
+    """Modules that import each other in a circle, as `a -> b -> a`, or None."""
+    trees = {
+        ("pants_cuda", *path.with_suffix("").parts[: -1 if path.stem == "__init__" else None]): tree
+        for path, tree in modules.items()
+    }
+    graph = graphlib.TopologicalSorter()
+    for module, tree in trees.items():
+        for name in map(tuple, imports(tree)):
+            # The last part is a module, or something that a module defines.
+            graph.add(name if name in trees else name[:-1], module)
+    try:
+        graph.prepare()
+    except graphlib.CycleError as error:
+        return " -> ".join(".".join(module[1:]) for module in error.args[1])
+    return None
+
+
+def test_no_modules_import_each_other_in_a_circle():
+    assert circle_in(MODULES) is None
+
+
+@pytest.mark.parametrize(
+    "closing",
+    [
+        "import pants_cuda.room.a",
+        "from pants_cuda.room import a",
+        "if TYPE_CHECKING:\n    from pants_cuda.room.a import A",
+        "def late():\n    from pants_cuda.room.a import A",
+    ],
+)
+def test_a_circle_is_found_however_it_is_closed(closing):
+    sources = {
+        "room/a.py": "from pants_cuda.room.b import B",
+        "room/b/__init__.py": "from pants_cuda.room import c",
+        "room/c.py": "",
+    }
+    modules = {Path(path): ast.parse(text) for path, text in sources.items()}
+    assert circle_in(modules) is None
+    circle = circle_in({**modules, Path("room/c.py"): ast.parse(closing)})
+    assert all(f"room.{a} -> room.{b}" in circle for a, b in ("ab", "bc", "ca"))
 
 
 def test_a_folder_imports_only_from_the_floors_below_it():
