@@ -18,8 +18,8 @@ def listing(folder):
 
 
 def test_a_full_disk_keeps_the_last_good_wheel(tmp_path):
-    def write(stage):
-        fill(stage, {"a.whl": "ha"})
+    def write(draft):
+        fill(draft, {"a.whl": "ha"})
         raise OSError(errno.ENOSPC, "No space left on device")
 
     fill(tmp_path, {"a.whl": "good"})
@@ -31,5 +31,5 @@ def test_a_full_disk_keeps_the_last_good_wheel(tmp_path):
 def test_only_the_paths_that_are_written_or_cleared_change(tmp_path):
     fill(tmp_path, {"sub/a.whl": "old", "sub/other.whl": "kept", "app/stale": "old"})
     new = {"sub/a.whl": "new", "app/fresh": "new"}
-    write_by_rename(str(tmp_path), lambda stage: fill(stage, new), ["sub/a.whl", "app"])
+    write_by_rename(str(tmp_path), lambda draft: fill(draft, new), ["sub/a.whl", "app"])
     assert listing(tmp_path) == {**new, "sub/other.whl": "kept"}

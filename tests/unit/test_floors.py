@@ -119,6 +119,46 @@ def test_only_the_engine_makes_a_process():
     assert makers == {"engine"}
 
 
+def importers_of(*prefixes):
+    """The files that import one of these dotted names, or anything in it."""
+    return {
+        path
+        for path, tree in MODULES.items()
+        for name in imports(tree)
+        if any(f"{'.'.join(name)}.".startswith(f"{prefix}.") for prefix in prefixes)
+    }
+
+
+def changes_pants(tree):
+    """Whether it assigns to, or deletes, an attribute of something imported from Pants."""
+    theirs = {
+        alias.asname or alias.name.partition(".")[0]
+        for node in ast.walk(tree)
+        if isinstance(node, (ast.Import, ast.ImportFrom))
+        for alias in node.names
+        if getattr(node, "module", alias.name).partition(".")[0] == "pants"
+    }
+    changed = []
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Attribute) and not isinstance(node.ctx, ast.Load):
+            changed.append(node.value)
+        elif isinstance(node, ast.Call) and ast.unparse(node.func) in ("setattr", "delattr"):
+            changed.append(node.args[0])
+    return any(ast.unparse(owner).partition(".")[0] in theirs for owner in changed)
+
+
+def test_every_patch_of_pants_is_in_compat():
+    means = ("pants_cuda.engine.compat.patches", "pants.engine.internals.scheduler", "gc")
+    patchers = importers_of(*means) | {p for p, tree in MODULES.items() if changes_pants(tree)}
+    assert {str(path.parent) for path in patchers} == {"engine/compat"}
+    assert changes_pants(ast.parse("from pants.engine import fs\nfs.Workspace.write_digest = f"))
+
+
+def test_only_metadata_parses_pyproject_toml():
+    parsers = importers_of("tomli", "tomllib", "pants_cuda.engine.compat.api.parse_toml")
+    assert set(map(room_of, parsers)) == {"metadata"}
+
+
 def test_the_top_of_the_package_holds_only_its_entrance():
     assert {path.stem for path in PACKAGE.glob("*.py")} == {"__init__", "errors", "register"}
 

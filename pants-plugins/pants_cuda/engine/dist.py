@@ -1,25 +1,21 @@
 """Guards `dist/`: two targets never write one path, and a wheel is replaced whole or not at all.
 
-Pants's `package` goal has a hook for neither. It merges what the targets built, and shows raw bytes
-if two files clash; then it deletes the old files before it writes the new.
+Pants's `package` goal merges what the targets built, and shows raw bytes if two files clash.
 """
 
 from __future__ import annotations
 
-import os
 import posixpath
 from dataclasses import dataclass
 from typing import Any
 
-from pants.base.build_environment import get_buildroot
 from pants.core.goals.package import OutputPathField
-from pants.engine.fs import Digest, FileEntry, Workspace
+from pants.engine.fs import FileEntry
 from pants.engine.goal import CurrentExecutingGoals
 from pants.engine.internals.session import RunId, SessionValues
 
 from pants_cuda.engine.compat.api import collect_rules, rule
-from pants_cuda.engine.compat.patches import patch
-from pants_cuda.engine.renaming import write_by_rename
+from pants_cuda.engine.compat.workspace import write_wheels_by_rename
 from pants_cuda.errors import CudaError
 
 
@@ -68,26 +64,6 @@ async def claim_paths(claim: Claim, run: RunId, session: SessionValues) -> Claim
     return Claimed()
 
 
-def _write_wheels_by_rename(original: Any, self: Workspace, digest: Digest, **options: Any) -> None:
-    cleared, folder = options.get("clear_paths", ()), options.get("path_prefix")
-    if not (folder and any(path.endswith(".whl") for path in cleared)):
-        original(self, digest, **options)
-        return
-    root = get_buildroot()
-
-    def write(stage: str) -> None:
-        staged = {"path_prefix": os.path.relpath(stage, root), "clear_paths": ()}
-        original(self, digest, **{**options, **staged})
-
-    write_by_rename(os.path.join(root, folder), write, cleared)
-
-
 def rules() -> Any:
-    patch(
-        Workspace,
-        "write_digest",
-        ("self", "digest", "path_prefix", "clear_paths", "side_effecting"),
-        _write_wheels_by_rename,
-        without="a `package` that is interrupted may leave half a wheel in dist/",
-    )
+    write_wheels_by_rename()
     return collect_rules()

@@ -12,28 +12,28 @@ from pants_cuda.errors import CudaError
 
 def write_by_rename(folder: str, write: Callable[[str], None], cleared: Iterable[str]) -> None:
     """`write` fills an empty folder. Nothing old is kept at or below the paths in `cleared`."""
-    stage = None
+    draft = None
     try:
         os.makedirs(folder, exist_ok=True)
         # Inside the folder, since a rename can't cross from one disk to another.
-        stage = tempfile.mkdtemp(prefix=".writing-", dir=folder)
-        write(stage)
+        draft = tempfile.mkdtemp(prefix=".writing-", dir=folder)
+        write(draft)
     except Exception as error:
-        if stage:
-            shutil.rmtree(stage, ignore_errors=True)
+        if draft:
+            shutil.rmtree(draft, ignore_errors=True)
         raise CudaError(f"{folder} can't be written, and is left as it was: {error}") from None
     try:
         for path in cleared:
-            old, new = os.path.join(folder, path), os.path.join(stage, path)
+            old, new = os.path.join(folder, path), os.path.join(draft, path)
             if os.path.isdir(old) and not os.path.islink(old):
                 shutil.rmtree(old)
             elif os.path.lexists(old) and not os.path.isfile(new):
                 os.remove(old)
-        _move_into(stage, folder)
+        _move_into(draft, folder)
     except OSError as error:
         raise CudaError(f"{folder} can't be written: {error}") from None
     finally:
-        shutil.rmtree(stage, ignore_errors=True)
+        shutil.rmtree(draft, ignore_errors=True)
 
 
 def _move_into(source: str, folder: str) -> None:

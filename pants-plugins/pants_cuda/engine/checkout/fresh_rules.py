@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import fnmatch
-import gc
 import os
 import posixpath
 import stat
@@ -11,11 +10,9 @@ import time
 from collections.abc import Collection, Hashable, Iterable
 from dataclasses import dataclass
 from typing import Any
-from weakref import WeakSet
 
 from pants.base.build_environment import get_buildroot
 from pants.engine.fs import PathGlobs
-from pants.engine.internals import scheduler as schedulers
 from pants.engine.internals.session import RunId
 from pants.engine.streaming_workunit_handler import (
     WorkunitsCallbackFactory,
@@ -32,26 +29,23 @@ from pants_cuda.engine.compat.api import (
     path_globs_to_paths,
     rule,
 )
-from pants_cuda.engine.compat.patches import has_hook
+from pants_cuda.engine.compat.scheduler import can_forget_files, find_schedulers, forget_files
 from pants_cuda.engine.files import files_in
 from pants_cuda.errors import CudaError
 
 LEDGER = Ledger(get_buildroot(), time.time_ns())
 _USUALLY_IGNORED = (".", "dist", "__pycache__")
-_SCHEDULERS: WeakSet[Any] = WeakSet()
 
 
 def _read_again(paths: Collection[str]) -> None:
-    """Rules that have read them start again."""
-    if not _SCHEDULERS:
+    if not can_forget_files():
         raise CudaError("Files have changed that pantsd doesn't know of. Run with `--no-pantsd`.")
-    for scheduler in _SCHEDULERS:
-        scheduler.invalidate_files({*paths, *map(posixpath.dirname, paths)})
+    forget_files({*paths, *map(posixpath.dirname, paths)})
 
 
 def _before_each_run() -> None:
     # With no scheduler, only a build of ours that meets such a file is stopped.
-    if _SCHEDULERS and (changed := LEDGER.to_read_again()):
+    if can_forget_files() and (changed := LEDGER.to_read_again()):
         _read_again(changed)
         LEDGER.trust(changed)
 
@@ -63,11 +57,7 @@ class BeforeEachRun:
 @rule
 async def before_each_run(request: BeforeEachRun) -> WorkunitsCallbackFactory:
     """Pants calls such factories before it reads any target, when no work can be lost yet."""
-    # Pants gives plugins no handle on its scheduler, which alone can forget a file.
-    kind = getattr(schedulers, "Scheduler", None)
-    without = "a build whose files pantsd has missed is refused, not started again"
-    if has_hook(kind, "invalidate_files", ("self", "filenames"), without):
-        _SCHEDULERS.update(found for found in gc.get_referrers(kind) if type(found) is kind)
+    find_schedulers()
     return WorkunitsCallbackFactory(_before_each_run)
 
 
