@@ -169,9 +169,10 @@ def test_publish_uploads_to_an_index_server_that_pip_installs_from(project, buil
 
 def test_a_job_that_runs_out_of_time_keeps_what_it_finished(project, built, tmp_path):
     options = ("--shard=0/1", "--minutes=0", f"--output={tmp_path}")
-    run = project.run("cuda-shard", *options, *SPECS)
-    lanes = int(run.stdout.split()[3])
-    assert lanes == 4 or f"Time was up with {4 - lanes} of its share left" in run.stdout
+    # Each core compiles one source however late it is, so with four none would be left.
+    run = project.run("--process-execution-local-parallelism=1", "cuda-shard", *options, *SPECS)
+    assert "has 1 of 4 compiles" in run.stdout
+    assert "Time was up with 3 of its share left" in run.stdout
     again = project.run(f"--cuda-shards-from={tmp_path}", "package", *SPECS)
     assert "Compile src/parted/k.cu (CUDA 13.1)" in taken(again)
 

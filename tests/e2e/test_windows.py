@@ -12,6 +12,7 @@ from pants_cuda.binaries.image import Image
 from pants_cuda.binaries.pe import Pe
 from support import windows_sources, wine
 from support.packages import KERNEL, members, metadata, sidecar_package, tool, unpack
+from support.project import TOOLCHAINS
 
 WINDOWS = {"platforms": ["win_amd64"]}
 HOST_ONLY = {**WINDOWS, "toolchains": None, "archs": None}
@@ -166,8 +167,8 @@ def test_pybind11(project, tmp_path):
     assert wine.python(site, code) == f"{1 << 41} negative"
 
 
-def test_every_shipped_toolkit_builds_and_loads(project, tmp_path):
-    tags = ("124", "128", "129", "130")
+def test_every_shipped_toolkit_for_windows_builds_and_loads(project, tmp_path):
+    tags = [name.removeprefix("cu") for name in TOOLCHAINS if name != "cu121"]
     wheel = {**WINDOWS, "toolchains": [f"toolchains:cu{tag}" for tag in tags]}
     source = """
         #if CUDART_VERSION == 12080
@@ -196,7 +197,8 @@ def test_every_shipped_toolkit_builds_and_loads(project, tmp_path):
         dlls = [ctypes.CDLL(f"{{kits.__path__[0]}}/kits_cuda{{tag}}.dll") for tag in {tags}]
         print({{dll.version(): dll.launch() for dll in dlls}})
     """
-    expected = {**dict.fromkeys((12040, 12080, 12090), INSUFFICIENT_DRIVER), 13000: NOT_SUPPORTED}
+    errors = {"12": INSUFFICIENT_DRIVER, "13": NOT_SUPPORTED}
+    expected = {int(tag[:2]) * 1000 + int(tag[2:]) * 10: errors[tag[:2]] for tag in tags}
     assert ast.literal_eval(wine.python(site, code)) == expected
 
 
