@@ -9,7 +9,7 @@ import sys
 from pathlib import Path
 
 from bench import Bench
-from installs import cache_folder, install_once  # pants: no-infer-dep
+from installs import install_folder, install_once  # pants: no-infer-dep
 from measure import timed
 
 RELEASE = "2.11.0"
@@ -50,7 +50,7 @@ def ccache_hits(bench: Bench) -> int:
 
 def build_ext(bench: Bench, project: Path, archs: str, python: str, *, cached: bool) -> float:
     """Another Python is only other headers here. PyTorch keeps its path, as suits ccache."""
-    venv = install_once(cache_folder("benchmark-torch", RELEASE), RELEASE, _install_torch)
+    venv = install_once(install_folder("benchmark-torch", RELEASE), RELEASE, _install_torch)
     (runtime,) = venv.glob("lib/*/site-packages/nvidia/*/lib/libcudart.so.*")
     folder, home = bench.scratch / "cpp-extension", bench.scratch / "cpp-extension-toolkit"
     for old in (folder, home):

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import conda_env  # pants: no-infer-dep
 import services  # pants: no-infer-dep
-from installs import cache_folder, install_once  # pants: no-infer-dep
+from installs import install_folder, install_once  # pants: no-infer-dep
 from measure import timed
 from subjects import Subject, write
 
@@ -25,7 +25,7 @@ _BASEDIRS_SINCE = (0, 14)
 def install_programs(folder: Path, sccache: Path | None) -> Path:
     """Links to conda-forge's builds, but for an sccache that is given."""
     identity = " ".join(PROGRAMS)
-    prefix = cache_folder("benchmark-peers", identity)
+    prefix = install_folder("benchmark-peers", identity)
     installed = install_once(prefix, identity, lambda at: conda_env.install(at, list(PROGRAMS)))
     folder.mkdir()
     for name in PROGRAMS:

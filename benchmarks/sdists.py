@@ -8,7 +8,7 @@ import tarfile
 import tempfile
 from pathlib import Path
 
-from installs import cache_folder, install_once  # pants: no-infer-dep
+from installs import install_folder, install_once  # pants: no-infer-dep
 from pants_cuda.cli.launcher import OwnPants
 from pants_cuda.cli.packages import KnownPackage, known_packages
 from pants_cuda.facts.sources import CONTENT, SDIST, Pin, Upstream
@@ -30,5 +30,5 @@ def _unpack(package: KnownPackage, folder: Path) -> None:
 
 def unpacked(name: str) -> Path:
     package = known_packages()[name]
-    folder = cache_folder("benchmark-sdist", package.name)
+    folder = install_folder("benchmark-sdist", package.name)
     return install_once(folder, package.sha256, lambda at: _unpack(package, at))

@@ -11,14 +11,14 @@ import subprocess
 import sys
 from pathlib import Path
 
-from installs import cache_folder, install_once
+from installs import install_folder, install_once
 from plugin import bootstrap
 
 
 def import_path_of_rattler() -> Path:
     pins = (bootstrap.PINS / "installer.txt").read_text()
     home = install_once(
-        cache_folder("rattler", pins),
+        install_folder("rattler", pins),
         pins,
         lambda folder: bootstrap.install_rattler(folder / "lib"),
     )
@@ -40,7 +40,7 @@ async def solve_and_install(prefix: Path, specs: list[str], platform: str | None
             for name, version in ({"__win": "10"} if subdir.is_windows else linux).items()
         ]
     channel = os.environ.get("PANTS_CUDA_CONDA_MIRROR") or "conda-forge"
-    cache = cache_folder("conda", channel)
+    cache = install_folder("conda", channel)
     records = await rattler.solve(
         [channel],
         specs,

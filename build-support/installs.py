@@ -10,14 +10,14 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
+from plugin import cache_folder
+
 STAMP = ".installed"
 
 
-def cache_folder(name: str, identity: str) -> Path:
+def install_folder(name: str, identity: str) -> Path:
     """A place beside the launcher's own installation. A new identity gives a new place."""
-    caches = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-    root = Path(os.environ.get("PANTS_CUDA_BOOTSTRAP") or caches / "pants-cuda")
-    return root.absolute() / f"{name}-{hashlib.sha256(identity.encode()).hexdigest()[:12]}"
+    return cache_folder() / f"{name}-{hashlib.sha256(identity.encode()).hexdigest()[:12]}"
 
 
 def install_once(folder: Path, identity: str, fill: Callable[[Path], object]) -> Path:

@@ -14,7 +14,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import conda_env
-from installs import cache_folder, install_once
+from installs import install_folder, install_once
 from plugin import bootstrap
 
 PINS = Path(__file__).resolve().parent / "pins"
@@ -37,7 +37,7 @@ def pinned_environment(name: str) -> Path:
 
     pins = (PINS / f"{name}.txt").read_text()
     try:
-        return install_once(cache_folder(name, pins), pins, fill)
+        return install_once(install_folder(name, pins), pins, fill)
     except subprocess.CalledProcessError:
         sys.exit(f"Could not install {name}. The next run starts the installation again.")
 

@@ -13,7 +13,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from installs import cache_folder, install_once
+from installs import install_folder, install_once
 from plugin import debian
 
 # Those after the first are named because we need their files even where they are installed.
@@ -66,7 +66,7 @@ def find(name: str) -> Path:
     if not shutil.which("apt-get"):
         sys.exit(f"Install {name} and put it on PATH. Only on Debian or Ubuntu can we get it.")
     identity = Path("/etc/os-release").read_text() + Path(__file__).read_text()
-    folder = cache_folder(name, identity)
+    folder = install_folder(name, identity)
     try:
         return install_once(folder, identity, lambda empty: install(name, empty)) / name
     except subprocess.CalledProcessError:

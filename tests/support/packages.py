@@ -1,6 +1,5 @@
 """Small packages for end-to-end tests to build, and ways to look into and use their wheels."""
 
-import os
 import subprocess
 import sys
 import textwrap
@@ -9,6 +8,7 @@ import zipfile
 from pants_cuda.binaries.elf import Elf
 from pants_cuda.binaries.image import Image
 from pants_cuda.binaries.library import read_library
+from pants_cuda.cli.launcher import cache_folder
 from support.project import REPOSITORY
 
 KERNEL = """
@@ -101,8 +101,7 @@ def python(site, code, *, env=None, interpreter=(sys.executable,)):
 
 def conda_env(name, *specs, platform=None):
     """Programs from conda-forge, installed once for this user."""
-    cache = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
-    prefix = f"{os.environ.get('PANTS_CUDA_BOOTSTRAP') or f'{cache}/pants-cuda'}/tests/{name}"
+    prefix = f"{cache_folder()}/tests/{name}"
     options = [f"--platform={platform}"] if platform else []
     script = REPOSITORY / "build-support/conda_env.py"
     subprocess.run([sys.executable, script, prefix, *specs, *options], check=True)

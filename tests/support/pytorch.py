@@ -15,6 +15,7 @@ from pip._internal.models.index import PyPI
 
 from pants_cuda.binaries.elf import Elf
 from pants_cuda.binaries.image import open_image
+from pants_cuda.cli.launcher import cache_folder
 from pants_cuda.facts.torch_lock import shipped_torch_locks
 from pants_cuda.fetch.fetcher import Fetcher
 from pants_cuda.fetch.settings import Network
@@ -64,8 +65,7 @@ def wheel():
 @functools.cache
 def site_packages():
     """A folder to import it from, which is made once for this user."""
-    home = Path(os.environ.get("PANTS_CUDA_BOOTSTRAP") or _CACHE / "pants-cuda")
-    destination = home / f"tests/torch-{VERSION}"
+    destination = cache_folder() / f"tests/torch-{VERSION}"
     with exclusive(destination):
         if not destination.exists():
             with staged(destination) as site, wheel() as archive:

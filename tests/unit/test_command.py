@@ -21,10 +21,10 @@ from pants_cuda.cli.display import show_output
 from pants_cuda.cli.environment import Environment
 from pants_cuda.cli.launcher import installation_folder
 from pants_cuda.cli.packages import known_packages
-from pants_cuda.cli.peek_tool import needs_torch
 from pants_cuda.cli.subject import find_subject
 from pants_cuda.cli.workspace import copy_project
 from pants_cuda.errors import CudaError
+from pants_cuda.facts.build_scripts import needs_torch
 from pants_cuda.facts.lock import shipped_versions
 from pants_cuda.facts.torch_lock import shipped_torch_locks
 from pants_cuda.loader.driver import Driver, Gpu

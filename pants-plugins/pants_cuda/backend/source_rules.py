@@ -3,12 +3,10 @@
 from __future__ import annotations
 
 import posixpath
-import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
-from packaging.utils import canonicalize_name
 from pants.core.target_types import FileSourceField, ResourceSourceField
 from pants.engine.fs import CreateDigest, Digest, FileContent, FileEntry, PathGlobs
 from pants.engine.target import (
@@ -39,7 +37,7 @@ from pants_cuda.engine.files import files_in
 from pants_cuda.errors import CudaError
 from pants_cuda.facts.sources import Pin
 from pants_cuda.metadata import scm
-from pants_cuda.metadata.declared import declared_among, read_declared
+from pants_cuda.metadata.declared import declared_among, project_name, read_declared
 from pants_cuda.metadata.rules import (
     TrackedRequest,
     read_project,
@@ -53,10 +51,6 @@ from pants_cuda.targets import project as fields
 # What pip assumes of a project that says nothing.
 _USUAL_BACKEND, _USUAL_REQUIREMENTS = "setuptools.build_meta:__legacy__", ["setuptools>=40.8.0"]
 _PRETEND_VERSION = "SETUPTOOLS_SCM_PRETEND_VERSION"
-
-
-def project_name(requirement: str) -> str:
-    return str(canonicalize_name(re.split(r"[^\w.-]", requirement.strip())[0]))
 
 
 async def _dot_files(

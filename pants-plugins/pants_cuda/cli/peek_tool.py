@@ -5,26 +5,14 @@ from __future__ import annotations
 import re
 import tarfile
 import zipfile
-from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from pants_cuda.facts.build_scripts import BUILD_FILES, needs_torch
 from pants_cuda.facts.sources import CONTENT, Pin
 from pants_cuda.fetch.source_tool import SourceLockJob, download
 from pants_cuda.sandbox.tool import Tool
-
-# Each with what it says if the build needs PyTorch.
-BUILD_FILES = {
-    "setup.py": rb"(?m)^\W*(import|from) torch\b",
-    "pyproject.toml": rb"""(?m)^\s*requires\s*=\s*\[(\[[\w, -]*\]|[^\]])*["']torch[^\w-]""",
-    "CMakeLists.txt": rb"(?im)^\s*find_package\s*\(\s*Torch\b",
-}
-
-
-def needs_torch(files: Mapping[str, bytes]) -> bool:
-    texts = {name: re.sub(rb"#.*", b"", content) for name, content in files.items()}
-    return any(re.search(BUILD_FILES[name], text) for name, text in texts.items())
 
 
 def _build_files_in(archive: Path) -> dict[str, bytes]:

@@ -12,8 +12,9 @@ from typing import Any
 
 from pants_cuda.cli.launcher import OwnPants, cache_folder
 from pants_cuda.cli.packages import KnownPackage, known_package
-from pants_cuda.cli.peek_tool import BUILD_FILES, PEEK, needs_torch
+from pants_cuda.cli.peek_tool import PEEK
 from pants_cuda.errors import CudaError, blaming
+from pants_cuda.facts.build_scripts import BUILD_FILES, needs_torch
 from pants_cuda.facts.sources import (
     GIT,
     GIT_ADDRESS,

@@ -133,13 +133,7 @@ def nvcc_steps(unit: Unit) -> Steps:
     defines = _definitions(unit, seen)
     source = _as_argument(unit.source)
     command = (
-        *(
-            f"{NVCC}/bin/nvcc",
-            "-ccbin",
-            gcc_program(unit.platform.triple, "g++"),
-            "-Xcompiler",
-            f"@{_FLAGS}",
-        ),
+        *_nvcc_with_gcc(unit),
         *(*(f"-O{level}" for level in levels[-1:]), f"-std={standards[-1]}"),
         *unit.archs.gencode_flags(lto=flags.wants_device_lto(unit.settings.nvcc_flags)),
         *(["-rdc=true"] if unit.rdc else []),
@@ -163,13 +157,7 @@ def nvcc_steps(unit: Unit) -> Steps:
 def device_link_steps(unit: Unit, objects: Iterable[str], libraries: Iterable[str]) -> Steps:
     """`unit` holds the SMs, system folders and flags, and the binary's name as its source."""
     command = (
-        *(
-            f"{NVCC}/bin/nvcc",
-            "-ccbin",
-            gcc_program(unit.platform.triple, "g++"),
-            "-Xcompiler",
-            f"@{_FLAGS}",
-        ),
+        *_nvcc_with_gcc(unit),
         *("-dlink", *unit.settings.nvcc_flags, *unit.archs.gencode_flags()),
         "-Wno-deprecated-gpu-targets",
         *("-cudadevrt=none", "-Xnvlink", "--suppress-arch-warning", "--keep", "--keep-dir", WORK),
@@ -177,6 +165,11 @@ def device_link_steps(unit: Unit, objects: Iterable[str], libraries: Iterable[st
     )
     gcc = _gcc_flags(replace(unit, settings=Settings()), [])
     return Steps((command,), ((_FLAGS, _response_file(gcc)),))
+
+
+def _nvcc_with_gcc(unit: Unit) -> tuple[str, ...]:
+    gcc = gcc_program(unit.platform.triple, "g++")
+    return (f"{NVCC}/bin/nvcc", "-ccbin", gcc, "-Xcompiler", f"@{_FLAGS}")
 
 
 def _origin(source: str) -> str:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import email
 import hashlib
 import json
 import os
@@ -23,6 +22,7 @@ from packaging.version import Version
 from requests.utils import get_netrc_auth
 
 from pants_cuda.errors import CudaError
+from pants_cuda.facts.dist_info import requirement_lines
 from pants_cuda.facts.lock import CONDA, PYPI, Package
 from pants_cuda.facts.platforms import PLATFORMS
 from pants_cuda.fetch import repodata
@@ -58,9 +58,7 @@ def numbers(version: str) -> tuple[int, ...]:
 
 
 def requirements_of(wheel: zipfile.ZipFile) -> list[Requirement]:
-    names = (name for name in wheel.namelist() if re.fullmatch(r"[^/]+-info/METADATA", name))
-    messages = (email.message_from_bytes(wheel.read(name)) for name in names)
-    return [Requirement(text) for m in messages for text in m.get_all("Requires-Dist", ())]
+    return list(map(Requirement, requirement_lines(wheel)))
 
 
 def _series(depends: Iterable[str]) -> str | None:

@@ -6,10 +6,8 @@ It is refused if a wheel would lack something for it, and gets a warning if not.
 from __future__ import annotations
 
 import logging
-import re
 from collections.abc import Iterable, Iterator
 
-from packaging.utils import canonicalize_name
 from pants.backend.python.target_types import PythonRequirementsField, PythonSourceField
 from pants.core.goals.package import OutputPathField
 from pants.core.target_types import FileSourceField, GenericTarget
@@ -19,6 +17,7 @@ from pants_cuda.engine.compat.api import concurrently, implicitly, resolve_depen
 from pants_cuda.engine.files import files_in
 from pants_cuda.errors import CudaError, blaming
 from pants_cuda.matrix.plans import WheelPlans
+from pants_cuda.metadata.declared import project_name
 from pants_cuda.metadata.rules import ProjectFiles
 from pants_cuda.model.binary import Binary
 from pants_cuda.targets import wheel_fields
@@ -74,8 +73,8 @@ def _not_shipped(files: list[str]) -> str:
 def _check_goes_in(target: Target, wheel: Target, project: ProjectFiles) -> None:
     if target.has_field(PythonRequirementsField):
         lines = (*project.requires, *(wheel[wheel_fields.RequiresField].value or ()))
-        required = {_project_of(line) for line in lines}
-        if any(_project_of(str(r)) not in required for r in target[PythonRequirementsField].value):
+        required = {project_name(line) for line in lines}
+        if any(project_name(str(r)) not in required for r in target[PythonRequirementsField].value):
             raise CudaError(
                 f"{target.address} adds no requirement to the wheel. List it in pyproject.toml's"
                 " `dependencies`, or remove it here."
@@ -85,10 +84,6 @@ def _check_goes_in(target: Target, wheel: Target, project: ProjectFiles) -> None
             f"{target.address} is a {target.alias}, and what it builds wouldn't go into this wheel."
             " Depend on its sources, or list it in pyproject.toml's `dependencies`."
         )
-
-
-def _project_of(requirement: str) -> str:
-    return canonicalize_name(re.split(r"[^\w.-]", requirement.strip())[0])
 
 
 def _unused_in_programs(wheel: Target, named: Iterable[Target]) -> Iterator[tuple[str, str]]:

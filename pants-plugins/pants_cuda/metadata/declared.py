@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import webencodings
+from packaging.utils import canonicalize_name
 from pants.engine.fs import CreateDigest, Digest, FileEntry, PathGlobs
 
 from pants_cuda.engine.checkout.fresh_rules import ensure_fresh
@@ -70,6 +71,11 @@ class Declared:
         required = self.requires_python
         allowed = [python for python in pythons if allows(required, python.minor)]
         return tuple(pythons if listed or not allowed else allowed)
+
+
+def project_name(requirement: str) -> str:
+    """The canonical name that a requirement starts with. The rest of it needn't be valid."""
+    return str(canonicalize_name(re.split(r"[^\w.-]", requirement.strip())[0]))
 
 
 def python_range(text: str) -> Any:

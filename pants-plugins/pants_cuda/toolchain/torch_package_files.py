@@ -14,6 +14,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from pants_cuda.binaries.archive import EMPTY_ARCHIVE
+from pants_cuda.facts.dist_info import is_metadata
 
 _REAL = re.compile(
     r"torch/((version|torch_version|_appdirs|_vendor/packaging/\w+|utils/hipify/\w+"
@@ -51,6 +52,6 @@ def keep_package_files(
                 write(real[1], wheel.read(name))
             elif library := _LIBRARY.fullmatch(name):
                 write(library[1], EMPTY_ARCHIVE)
-            elif re.fullmatch(r"[^/]+-info/METADATA", name):
+            elif is_metadata(name):
                 write("METADATA", wheel.read(name))
     return macros

@@ -16,6 +16,7 @@ from pants_cuda.engine.compat.api import (
     implicitly,
 )
 from pants_cuda.engine.files import files_in
+from pants_cuda.facts.dist_info import is_metadata
 from pants_cuda.facts.lock import PYPI, Package
 from pants_cuda.link.supply_rules import Supply, SupplyRequest, supply_dependency
 from pants_cuda.model.binary import Binary
@@ -32,7 +33,7 @@ _ROBIN_MAP = "nanobind/ext/robin_map/include/tsl/robin_map.h"
 async def _of_build_requirements(origin: PipPackages) -> list[Dependency]:
     """What Cython writes is the project's own, by Cython's terms. The others lend headers."""
     files = await files_in(await fetch_packages(origin))
-    listed = [file for path, file in files.items() if re.fullmatch(r"[^/]+-info/METADATA", path)]
+    listed = [file for path, file in files.items() if is_metadata(path)]
     found = []
     for file in await get_digest_contents(await create_digest(CreateDigest(listed))):
         headers, folder = BytesHeaderParser().parsebytes(file.content), file.path.split("/")[0]

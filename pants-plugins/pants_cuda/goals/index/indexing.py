@@ -20,6 +20,7 @@ import webencodings
 from packaging.version import Version
 
 from pants_cuda.errors import CudaError
+from pants_cuda.facts.dist_info import is_metadata
 from pants_cuda.goals.index import index_pages
 from pants_cuda.goals.index.index_pages import (
     FRONT,
@@ -62,7 +63,7 @@ def label_of(version: Version) -> str:
 
 def _metadata(path: Path) -> bytes:
     with zipfile.ZipFile(path) as wheel:
-        found = [m for m in wheel.infolist() if re.fullmatch(r"[^/]+-info/METADATA", m.filename)]
+        found = [m for m in wheel.infolist() if is_metadata(m.filename)]
         if len(found) == 1 and found[0].file_size <= MAX_METADATA:
             try:
                 return wheel.read(found[0])

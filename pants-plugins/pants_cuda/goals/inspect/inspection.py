@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import email
 import os
 import posixpath
 import re
@@ -18,6 +17,7 @@ from pants_cuda.binaries import elf, fatbin
 from pants_cuda.binaries.image import Image
 from pants_cuda.binaries.library import Library, is_library, read_library
 from pants_cuda.errors import CudaError
+from pants_cuda.facts.dist_info import requirement_lines
 from pants_cuda.facts.sm import covers
 from pants_cuda.loader.naming import parse_prebuilt
 from pants_cuda.wheel import summary
@@ -88,13 +88,8 @@ def inspect_wheel(path: str) -> dict[str, Any]:
 
 def _torch_requirement(wheel: zipfile.ZipFile) -> str | None:
     """The releases of PyTorch that it says it works with, such as `==2.11.*`."""
-    names = (name for name in wheel.namelist() if re.fullmatch(r"[^/]+-info/METADATA", name))
-    lines = (
-        line
-        for n in names
-        for line in email.message_from_bytes(wheel.read(n)).get_all("Requires-Dist", ())
-    )
-    matches = (re.fullmatch(r"torch *\(?([<>=!~][^;)]*)\)?", str(line)) for line in lines)
+    lines = requirement_lines(wheel)
+    matches = (re.fullmatch(r"torch *\(?([<>=!~][^;)]*)\)?", line) for line in lines)
     return ",".join(match[1] for match in matches if match) or None
 
 
