@@ -47,7 +47,10 @@ def _table(document: dict[str, Any], *keys: str) -> dict[str, Any]:
 
 
 def with_arguments(document: dict[str, Any], arguments: Sequence[str]) -> dict[str, Any]:
-    """They come after the project's own, where scikit-build-core's settings would replace those."""
+    """A copy of the document with more arguments for CMake.
+
+    They come after the project's own, where scikit-build-core's settings would replace those.
+    """
     document = copy.deepcopy(document)
     settings = _table(document, "tool", "scikit-build")
     for table in (
@@ -68,7 +71,10 @@ def set_version(document: dict[str, Any], version: str) -> None:
 def make_part_of(
     document: dict[str, Any], name: str, version: str, packages: dict[str, str]
 ) -> None:
-    """For a project whose wheel has other metadata than its own."""
+    """Replaces the project's metadata with a bare name and version.
+
+    This is for a project whose wheel has other metadata than its own.
+    """
     settings = _table(document, "tool", "scikit-build")
     document["project"] = {"name": name, "version": version}
     document["tool"] = {"scikit-build": settings}
@@ -78,7 +84,10 @@ def make_part_of(
 
 
 def drop_stray_keys(document: dict[str, Any]) -> None:
-    """Keys such as `homepage` mean nothing in [project]. A likely slip is left to be refused."""
+    """Removes keys such as `homepage`, which mean nothing in [project].
+
+    A likely slip is left to be refused.
+    """
     project = table_at(document, "project")
     for key in list(project):
         if not difflib.get_close_matches(key, _KEYS, cutoff=0.75) and not re.search(

@@ -55,7 +55,7 @@ def _named_sms(build: ProjectBuild, calls: Iterable[CompileCall]) -> set[int]:
 
 
 def _binary(build: ProjectBuild, line: CompileLine, tree: Hashable, whole: set[int]) -> Binary:
-    """With no source yet."""
+    """The binary that has a compile line's settings and SMs, and no source yet."""
     pattern, variant, settings, archs = build.pattern, build.variant, line.settings, Archs()
     if line.call.native:
         unsigned = line.call.twin_of and pattern.platform.machine == "aarch64"
@@ -91,7 +91,10 @@ def _binary(build: ProjectBuild, line: CompileLine, tree: Hashable, whole: set[i
 
 
 def _with_own_anchor(binary: Binary, source: Source, users: dict[str, list[Binary]]) -> Binary:
-    """One source that is compiled in two ways may go into one link, which takes an anchor once."""
+    """Gives each further way of compiling one CUDA source an anchor of its own.
+
+    Two of them may go into one link, which takes an anchor once.
+    """
     (compilation,) = binary.compilations
     unit = command.Unit(*source, compilation.settings, (), Archs(), False, binary.platform)
     ways = users.setdefault(f"{command.anchor(unit)} {binary.platform.tag} {binary.kind}", [])
@@ -109,7 +112,10 @@ def compile_groups(
     every: Iterable[CompileCall],
     tree_of: Callable[[CompileCall], Hashable],
 ) -> Iterator[CompileGroup]:
-    """`calls` are some or all of a pass's, which are `every`."""
+    """Groups the calls by their flags and tree.
+
+    `calls` are some or all of a pass's, which are `every`.
+    """
     whole = _named_sms(build, every)
     groups: dict[Binary, dict[Source, list[CompileLine]]] = {}
     described: dict[object, Binary] = {}

@@ -80,7 +80,10 @@ class CompileLine:
 
 
 def read_compile_line(call: CompileCall) -> CompileLine:
-    """Where the build gives no level or standard, the compiler's default replaces ours."""
+    """Reads one call of gcc or nvcc.
+
+    Where the build gives no level or standard, the compiler's default replaces ours.
+    """
     # A twin is for another processor than its flags are.
     words = [word for word in call.words if not (call.twin_of and word.startswith("-m"))]
     if call.tool == "nvcc":

@@ -73,7 +73,10 @@ async def groups_of(
     sources: Digest,
     requirements: Digest,
 ) -> list[CompileGroup]:
-    """Each call sees the project's tree as it was at that moment, and nothing of the checkout."""
+    """Groups a pass's calls, with the files that they may read.
+
+    Each call sees the project's tree as it was at that moment, and nothing of the checkout.
+    """
     calls, changes, python = list(calls), reply.answer.changes, {}
     packages = await add_prefix(AddPrefix(requirements, paths.REQUIREMENTS))
     for native in {call.native for call in calls}:
@@ -111,7 +114,7 @@ async def _check_portable(build: ProjectBuild, answered: Answered) -> None:
 
 
 async def compile_all(build: ProjectBuild, groups: Sequence[CompileGroup]) -> dict[str, Answered]:
-    """By the key of each call."""
+    """Compiles the groups, and returns the result by the key of each call."""
     requests = [SourcesRequest(g.binary, g.binary.compilations[0], Graph((), ())) for g in groups]
     done = await compile_sources(GroupsRequest(tuple(requests)), **implicitly())
     answers = {

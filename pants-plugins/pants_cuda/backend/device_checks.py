@@ -17,7 +17,11 @@ def check_device_code(
     groups: Sequence[CompileGroup],
     earlier: Mapping[str, object],
 ) -> None:
-    """Before the compiles of a pass that has shown them all. `earlier` has text for a failure."""
+    """Refuses a build that compiles no CUDA source, or none for some of the wheel's SMs.
+
+    It is asked before the compiles of a pass that has shown them all. `earlier` has text for a
+    failure.
+    """
     if result.wheel is None or result.to_run or not build.archs:
         return
     with_cuda = [group for group in groups if group.binary.compilations[0].archs]

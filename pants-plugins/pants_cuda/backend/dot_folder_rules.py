@@ -56,7 +56,7 @@ async def read_dot_folders(
     session: SessionValues,
     run: RunId,
 ) -> DotFiles:
-    """In each run, since pantsd doesn't watch them."""
+    """Reads the matching files in dot folders, in each run, since pantsd doesn't watch them."""
     if _PANTS_DEFAULT not in options.pants_ignore:
         return DotFiles()
     globs = (*request.includes, *(f"!{glob}" for glob in request.excludes))

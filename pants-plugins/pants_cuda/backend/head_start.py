@@ -36,7 +36,10 @@ def _read_by(answer: Answered) -> set[str]:
 
 
 def _is_plain(answer: Answered) -> bool:
-    """A failure may have had a cause that has passed, and a twin is checked against `portable`."""
+    """Whether an earlier build's result may be used again.
+
+    A failure may have had a cause that has passed, and a twin is checked against `portable`.
+    """
     return answer.compiled.failure is None and not answer.line.call.twin_of
 
 

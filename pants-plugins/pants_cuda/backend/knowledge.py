@@ -61,7 +61,10 @@ class Settled:
 async def _rpaths(
     build: ProjectBuild, wheel: TidyWheel, every: Collection[str]
 ) -> tuple[tuple[str, str], ...]:
-    """Only the wheel shows where a link's result goes, and so what leads from there to others."""
+    """The RPATH for each link, by the path that it writes.
+
+    Only the wheel shows where a link's result goes, and so what leads from there to others.
+    """
     routes: dict[str, dict[str, None]] = {}
     for binary in () if build.variant.platform.windows else wheel.binaries:
         folder = posixpath.dirname(binary.path)
@@ -77,7 +80,10 @@ async def _rpaths(
 
 
 def _gencodes(answers: Mapping[str, Answered]) -> tuple[tuple[str, tuple[str, ...]], ...]:
-    """A device link must be for the SMs that its objects have, or it silently drops their code."""
+    """nvcc's flags for the SMs of each relocatable object, if we changed those of any.
+
+    A device link must be for the SMs that its objects have, or it silently drops their code.
+    """
     relocatable = {key: answer for key, answer in answers.items() if answer.line.rdc}
     if all(answer.has_own_archs for answer in relocatable.values()):
         return ()

@@ -21,7 +21,7 @@ OF_CUDA = (CUDART.name, *OF_THE_DRIVER, *LIBS, *STATIC_LIBS)
 
 
 def _torch(build: ProjectBuild, openmp: Dependency) -> Dependency:
-    """With all that a binary might need of it. A link keeps only what it does."""
+    """PyTorch, with all that a binary might need of it. A link keeps only what it does."""
     api, torch, pattern = build.pattern.torch_api, build.variant.torch, build.pattern
     assert api and torch
     toolchain = pattern.toolchain if build.variant.torch_runtime else None
@@ -58,7 +58,7 @@ def _of_cuda(
 def named_dependencies(
     build: ProjectBuild, names: Collection[str], every: Collection[str], folder: str
 ) -> Iterator[tuple[list[str], Dependency]]:
-    """For a binary in this folder, each with the names that it answers.
+    """The dependencies of a binary in this folder, each with the names that it answers.
 
     `every` has the names in all links, since a lock's libraries get their private names together.
     """

@@ -150,7 +150,10 @@ def _failed(build: ProjectBuild, result: PassResult, answers: Mapping[str, Answe
 
 
 async def _settle_from(build: ProjectBuild, known: Knowledge, before: Settled | None) -> Settled:
-    """A pass takes its objects on trust. They are right if its own compiles give them again."""
+    """Runs passes until one is the last.
+
+    A pass takes its objects on trust. They are right if its own compiles give them again.
+    """
     sources, idle = set[str](), 0
     earlier: Mapping[str, Answered] = {}
     number = 0

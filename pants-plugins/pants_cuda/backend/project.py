@@ -88,7 +88,10 @@ class ProjectBuild:
 
     @property
     def cuda_libs(self) -> tuple[str, ...]:
-        """To a build a toolkit is one tree, with the headers of all its usual libraries."""
+        """The libraries whose headers the build gets.
+
+        To a build a toolkit is one tree, with the headers of all its usual libraries.
+        """
         toolchain = self.pattern.toolchain
         if toolchain is None:
             return ()

@@ -24,7 +24,10 @@ def contents(binaries: Iterable[ShippedBinary], calls: Mapping[str, CompileCall]
 
 
 def missing_sms(binaries: Iterable[ShippedBinary], wanted: Archs) -> Iterator[str]:
-    """One library may be for some SMs only, but the project as a whole should serve them all."""
+    """Warns of the wheel's SMs that no binary has.
+
+    One library may be for some SMs only, but the project as a whole should serve them all.
+    """
     held = {sort_key(sm)[0] for binary in binaries for sm in binary.sms}
     if held and (missing := [str(number) for number in wanted.numbers if number not in held]):
         yield (
@@ -52,6 +55,9 @@ def linked_as_shared(libraries: Iterable[str]) -> Iterator[str]:
 
 
 def survived(failed: Iterable[CompileCall]) -> Iterator[str]:
-    """A failed compile may be a probe, or a part that the wheel now lacks."""
+    """Warns of compiles that failed in a build that went on.
+
+    A failed compile may be a probe, or a part that the wheel now lacks.
+    """
     if sources := sorted({from_sandbox_root(posixpath.join(c.folder, c.source)) for c in failed}):
         yield f"These didn't compile, and the build went on without: {', '.join(sources)}."

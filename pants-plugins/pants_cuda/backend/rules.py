@@ -47,7 +47,7 @@ _STEMS_OF_TORCH = ("libtorch", "libc10", "torch_")
 
 @dataclass(frozen=True)
 class BuiltByProject:
-    """Files are at their paths in the wheel."""
+    """What a project's build gives to a wheel. Files are at their paths in the wheel."""
 
     binaries: tuple[LinkedBinary, ...]
     aliases: FrozenDict[str, tuple[str, ...]]
@@ -146,7 +146,10 @@ def _tags(build: ProjectBuild, wheel: TidyWheel) -> Tags | None:
 
 @dataclass(frozen=True)
 class ProjectNotice:
-    """Equal ones are shown once, however many Pythons give them."""
+    """What the user is told of a project's build.
+
+    Equal ones are shown once, however many Pythons give them.
+    """
 
     title: str
     report: tuple[str, ...]
@@ -186,7 +189,10 @@ def _notice(build: ProjectBuild, settled: Settled) -> ProjectNotice:
 
 
 def _check_uses_torch(build: ProjectBuild, settled: Settled) -> None:
-    """A `setup.py` that imports PyTorch has seen it, and may want no more than its version."""
+    """Refuses a project that is given PyTorch and makes no use of it.
+
+    A `setup.py` that imports PyTorch has seen it, and may want no more than its version.
+    """
     excused = not build.only_user_of_torch or settled.last.result.imported_torch
     if not build.pattern.torch_api or (excused and not build.is_cmake):
         return

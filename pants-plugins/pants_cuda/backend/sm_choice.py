@@ -23,7 +23,10 @@ class OwnArchs(NamedTuple):
 
 
 def own_archs(entries: Iterable[str], toolkit: Toolkit) -> OwnArchs:
-    """An SM that the toolkit lacks is no fault, as long as it needn't be built."""
+    """Reads the SMs that a call names.
+
+    An SM that the toolkit lacks is no fault, as long as it needn't be built.
+    """
     known, lost = [], []
     for entry in entries:
         named = re.findall(r"(?:^|_)(\d+)", entry)
@@ -81,7 +84,7 @@ def _in_place_of(own: OwnArchs, wanted: Archs) -> Archs:
 
 
 def chosen_archs(own: OwnArchs, whole: Collection[int], wanted: Archs) -> Archs:
-    """`whole` has every SM that the project names anywhere.
+    """The SMs to compile a call for. `whole` has every SM that the project names anywhere.
 
     A list that reaches from the first of those to the last is the project's own, and gives way to
     the wheel's. A narrower one is for a module's particular code, and only loses the SMs that no

@@ -72,7 +72,7 @@ class ListedFiles:
 
 @rule
 async def listed_files(request: ListedFilesRequest) -> ListedFiles:
-    """Those of `dependencies`, and of `sources` or `origin`."""
+    """The files of a project's `dependencies`, and of its `sources` or `origin`."""
     target, files = request.target, dict[str, FileEntry]()
     closure = await transitive_targets(TransitiveTargetsRequest([target.address]), **implicitly())
     kinds = (FileSourceField, ResourceSourceField)
@@ -107,7 +107,10 @@ async def _files_at(folder: str, *names: str) -> dict[str, FileEntry]:
 async def _for_cmake(
     build: ProjectBuild, document: dict[str, Any], files: dict[str, FileEntry]
 ) -> tuple[dict[str, Any], CMakeRules]:
-    """Also adds to `files` what the backend reads, since `sources` needs to list only CMake's."""
+    """Adapts `pyproject.toml` for a `cuda_cmake_project`.
+
+    Also adds to `files` what the backend reads, since `sources` needs to list only CMake's.
+    """
     folder, packages = build.folder, {}
     for package, choices in cmake_pyproject.package_choices(document):
         for choice in choices:
@@ -156,7 +159,10 @@ def with_requirements(build: ProjectBuild, wanted: list[str]) -> tuple[str, ...]
 def _version_of_origin(
     build: ProjectBuild, pin: Pin, env: dict[str, str]
 ) -> dict[str, FileContent]:
-    """Tells setuptools-scm, which finds no history. Returns what `git archive` would add."""
+    """Tells setuptools-scm the version of an `origin`, in which it finds no history.
+
+    Returns the files that `git archive` would add.
+    """
     if build.metadata.version:
         env.setdefault(_PRETEND_VERSION, build.metadata.version)
     if any(name.startswith(_PRETEND_VERSION) for name in env):

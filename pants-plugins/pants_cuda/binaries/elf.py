@@ -117,7 +117,7 @@ class Elf:
         return [self._string(index) for index in self._dynamic.get(tag, [])]
 
     def _chain(self, offset: int, link: int) -> Iterator[int]:
-        """Records that each hold, `link` bytes in, the distance to the next."""
+        """The offsets of records that each hold, `link` bytes in, the distance to the next."""
         for _ in range(MAX_TABLE):
             yield offset
             (step,) = self._image.unpack("<I", offset + link)
@@ -154,7 +154,10 @@ class Elf:
 
     @property
     def executable_stack(self) -> bool:
-        """Where no header says, the stack is executable on x86-64 and not on aarch64."""
+        """Whether it asks for an executable stack.
+
+        Where no header says, the stack is executable on x86-64 and not on aarch64.
+        """
         flags = [row[1] for row in self._segments if row[0] == _PT_GNU_STACK]
         return bool(flags[-1] & 1) if flags else self.machine == "x86_64"
 

@@ -16,7 +16,10 @@ _GLOBAL_FUNCTION = 0x12
 
 
 def stub_of(library: Elf) -> bytes:
-    """For x86-64. It has no symbol versions, so a binary binds to each function's default one."""
+    """An x86-64 library with the functions of this one.
+
+    It has no symbol versions, so a binary binds to each function's default one.
+    """
     functions = {s.name for s in library.symbols() if s.defined and s.function and not s.local}
     names = sorted(functions - {"_init", "_fini"})
     strings, index = bytearray(1), {}

@@ -53,7 +53,10 @@ def entries(image: Image) -> list[Entry]:
 
 
 def _relocatable_ptx(image: Image) -> list[Entry]:
-    """A device link keeps only cubins. The PTX stays with its objects, for the driver to link."""
+    """The PTX of the relocatable objects in a linked file.
+
+    A device link keeps only cubins. The PTX stays with its objects, for the driver to link.
+    """
     sections = elf.Elf(image).sections if image.holds(0, elf.MAGIC) else []
     regions = [(s.offset, s.size) for s in sections if s.name == "__nv_relfatbin"]
     fatbins = list(_fatbins(image, regions, certain=True))
@@ -90,7 +93,10 @@ def _arch(sm: int, flags: int) -> str:
 
 
 def _concatenated(image: Image, start: int, block: Entry) -> Iterator[Entry]:
-    """Since CUDA 13.3, entries may share one compressed stream. Its header lists them."""
+    """The entries that share one compressed stream, as they may since CUDA 13.3.
+
+    Its header lists them.
+    """
     table = start + image.unpack("<I", start + 20)[0]
     record, due = table + 8, 0
     for _ in range(image.unpack("<I", table)[0]):

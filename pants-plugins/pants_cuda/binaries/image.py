@@ -16,7 +16,10 @@ _SEARCH_BLOCK = 1 << 22
 
 
 class Image:
-    """Seeks rather than maps: every mapped page that is touched counts against memory limits."""
+    """A binary file that is read in parts.
+
+    It seeks rather than maps: every mapped page that is touched counts against memory limits.
+    """
 
     def __init__(self, file: BinaryIO, name: str) -> None:
         self._file = file
@@ -69,7 +72,7 @@ class Image:
 
 @contextmanager
 def open_image(path: str, name: str | None = None) -> Iterator[Image]:
-    """`name` is what messages call the file."""
+    """Opens a file as an `Image`. `name` is what messages call the file."""
     try:
         file = open(path, "rb")  # noqa: SIM115
     except OSError as error:

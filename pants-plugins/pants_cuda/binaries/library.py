@@ -29,7 +29,7 @@ def is_library(image: Image) -> bool:
 
 
 def read_library(image: Image, *, program: bool = False) -> Library:
-    """With `program`, a Windows executable is read too."""
+    """Summarises a shared library or a DLL. With `program`, a Windows executable is read too."""
     if not (is_library(image) or (program and pe.is_pe(image))):
         hint = "Give a .so or .dll file; a static library or a linker script can't be loaded."
         if image.holds(0, b"version https://git-lfs"):

@@ -32,7 +32,10 @@ _LONGEST_LINE = 100
 
 
 def _literal(value: Any) -> str:
-    """JSON's strings, lists and tables are Python's too, and its strings and lists are TOML's."""
+    """Spells a value for a BUILD file or `pants.toml`.
+
+    JSON's strings, lists and tables are Python's too, and its strings and lists are TOML's.
+    """
     return str(value) if isinstance(value, bool) else json.dumps(value, ensure_ascii=False)
 
 
@@ -85,7 +88,10 @@ def files_for(
     *,
     filtered: bool,
 ) -> dict[str, str]:
-    """By their names. If the folder is `filtered`, it holds only files that the build may need."""
+    """The texts of `pants.toml`, the BUILD file and the locks, by their names.
+
+    If the folder is `filtered`, it holds only files that the build may need.
+    """
     name = next((name for name in _NAMES if not os.path.lexists(root / name)), _NAMES[-1])
     settings: dict[str, Any] = {
         "pants_version": PANTS_VERSION,

@@ -25,7 +25,7 @@ class Environment(NamedTuple):
 
 
 def read_environment(place: str) -> Environment:
-    """`place` is its folder, or its Python."""
+    """Describes the environment whose folder, or whose Python, is at `place`."""
     python = Path(place, "bin/python") if Path(place).is_dir() else Path(place)
     try:
         argv = [str(python.absolute()), "-I", "-B", "-c", _ASK]

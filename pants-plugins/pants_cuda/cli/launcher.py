@@ -45,7 +45,7 @@ def installation_folder() -> Path:
 
 
 class OwnPants:
-    """It installs Pants only once that is needed."""
+    """The command's own Pants, which is installed only once it is needed."""
 
     @cached_property
     def _home(self) -> Path:
@@ -63,7 +63,7 @@ class OwnPants:
 
     @cached_property
     def indexes(self) -> tuple[str, ...]:
-        """Those that pip is set to use, unless Pants's own variable names others."""
+        """The indexes that pip is set to use, unless Pants's own variable names others."""
         given = os.environ.get(_INDEXES, "").strip()
         if given and not given.startswith("+"):
             with suppress(ValueError, SyntaxError):
@@ -105,7 +105,10 @@ class OwnPants:
         return answer
 
     def run(self, root: Path, *arguments: str, renamed: Mapping[str, str] | None = None) -> int:
-        """`renamed` has texts that Pants prints, each with what to show in its place."""
+        """Runs Pants in a folder, and returns its status.
+
+        `renamed` has texts that Pants prints, each with what to show in its place.
+        """
         options = ("--no-pantsd", "--no-dynamic-ui", "--no-colors")
         with subprocess.Popen(
             [self._home / "pants/bin/pants", *options, *arguments],

@@ -38,7 +38,7 @@ def _say_once() -> None:
 
 
 def _write(root: Path, files: dict[str, str], wheels: Wheels, pants: OwnPants) -> int:
-    """Also locks the releases for which the plugin ships no lock."""
+    """Writes the files, and locks the releases for which the plugin ships no lock."""
     for name, text in files.items():
         (root / name).unlink(missing_ok=True)
         (root / name).write_text(text, "utf-8")
@@ -47,7 +47,7 @@ def _write(root: Path, files: dict[str, str], wheels: Wheels, pants: OwnPants) -
 
 
 def _deliver(wheel: Path, folder: Path) -> None:
-    """No half of a wheel is ever there under a wheel's name."""
+    """Moves a wheel into a folder. No half of a wheel is ever there under a wheel's name."""
     partial = shutil.move(wheel, folder / f".{wheel.name}.partial")
     os.replace(partial, folder / wheel.name)
 

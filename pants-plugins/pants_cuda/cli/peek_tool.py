@@ -16,7 +16,10 @@ from pants_cuda.sandbox.tool import Tool
 
 
 def _build_files_in(archive: Path) -> dict[str, bytes]:
-    """The build itself explains what is wrong with an archive."""
+    """The `BUILD_FILES` at the top of an archive, or none if it can't be read.
+
+    The build itself explains what is wrong with an archive.
+    """
     wanted = re.compile(rf"(?:\./)?(?:[^/]+/)?({'|'.join(BUILD_FILES)})")
     with suppress(tarfile.TarError, EOFError, KeyError, OSError), tarfile.open(archive) as tar:
         members = ((wanted.fullmatch(member.name), member) for member in tar if member.isfile())

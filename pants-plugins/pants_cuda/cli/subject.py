@@ -61,7 +61,7 @@ class Subject:
 
 
 def _address(text: str) -> Upstream | None:
-    """As pip spells them."""
+    """The source that a URL or a git address names, spelt as for pip. None for other text."""
     if text.startswith("git+"):
         address, _, rev = text.removeprefix("git+").rpartition("@")
         if not re.fullmatch(GIT_ADDRESS, address) or not re.fullmatch(REVISION, rev):
@@ -112,7 +112,10 @@ def _find(text: str, pants: OwnPants) -> Subject:
 
 
 def find_subject(options: Namespace, pants: OwnPants) -> Subject:
-    """The flags add to a known package's settings, and replace their namesakes."""
+    """What the command line says to build.
+
+    The flags add to a known package's settings, and replace their namesakes.
+    """
     subject = _find(options.subject, pants)
     for text in options.download:
         if not (source := _address(text)):

@@ -51,7 +51,10 @@ class Wheels:
 
 
 def _torch_lock(version: str) -> TorchLock | None:
-    """A series such as 2.9 stands for its newest release."""
+    """The shipped lock of a PyTorch version, if any.
+
+    A series such as 2.9 stands for its newest release.
+    """
     locks = reversed(shipped_torch_locks())
     return next((lock for lock in locks if f"{lock.version}.".startswith(f"{version}.")), None)
 
@@ -74,7 +77,10 @@ def _toolkit(version: str) -> str:
 
 
 def _installed_torch(like: Environment) -> str:
-    """Builds of one release differ, to an extension, only in their major of CUDA."""
+    """The version to build against for the environment's PyTorch.
+
+    Builds of one release differ, to an extension, only in their major of CUDA.
+    """
     assert like.torch
     release = like.torch.partition("+")[0]
     if not like.cuda or not re.fullmatch(r"\d+\.\d+\.\d+", release):
@@ -127,7 +133,10 @@ def _usual_cuda(driver: Driver) -> str:
 
 
 def _paired(toolkits: Sequence[str], torches: Sequence[str]) -> dict[str, list[str]]:
-    """Each with the releases of its major. What has no partner is left for the build to refuse."""
+    """Each toolkit with the PyTorch releases of its major.
+
+    What has no partner is left for the build to refuse.
+    """
     if len(set(map(toolchain_name, toolkits))) < len(set(toolkits)):
         raise CudaError("--cuda names two releases of one series. Build them in two runs.")
     pairs = {c: [t for t in torches if _major(_cuda_of(t)) in (None, _major(c))] for c in toolkits}
@@ -136,7 +145,10 @@ def _paired(toolkits: Sequence[str], torches: Sequence[str]) -> dict[str, list[s
 
 
 def choose_wheels(options: Namespace, subject: Subject) -> Wheels:
-    """With no --like, the environment is the one that runs this command."""
+    """Decides the toolkits and the wheel's fields.
+
+    With no --like, the environment is the one that runs this command.
+    """
     like, known = read_environment(options.like or sys.executable), subject.known
     # A package that compiles its kernels as it runs has no SMs.
     archs = known.wheel.get("archs", options.archs) if known else options.archs

@@ -14,7 +14,7 @@ _OF_PANTS = (".pants.d", ".pids")
 
 
 def _git(folder: Path, *arguments: str | Path) -> str | None:
-    """None if it fails, as it does outside a repository."""
+    """What git prints, or None if it fails, as it does outside a repository."""
     env = outside_any_repository()
     done = subprocess.run(["git", *arguments], cwd=folder, env=env, capture_output=True)
     return None if done.returncode else os.fsdecode(done.stdout).removesuffix("\n")
@@ -29,7 +29,10 @@ class _Copier:
         return built or path.name in _OF_PANTS or path == self._into or _is_environment(path)
 
     def entry(self, path: Path, copy: Path, above: tuple[Path, ...] = ()) -> None:
-        """Pants follows only links that stay inside, so any other becomes what it leads to."""
+        """Copies a file, link or folder.
+
+        Pants follows only links that stay inside, so any other becomes what it leads to.
+        """
         if self._is_unwanted(path):
             return
         copy.parent.mkdir(parents=True, exist_ok=True)
@@ -53,7 +56,10 @@ class _Copier:
         return not os.path.isabs(target) and inside != ".."
 
     def checkout(self, folder: Path, copy: Path) -> None:
-        """What git doesn't ignore, in a repository that borrows the history, for its version."""
+        """Copies what git doesn't ignore, into a repository that borrows the history.
+
+        The project's version may come from that.
+        """
         listed = _git(folder, "ls-files", "-z", "--cached", "--others", "--exclude-standard")
         index = _git(folder, "rev-parse", "--git-path", "index")
         copy.mkdir(parents=True, exist_ok=True)
@@ -78,7 +84,10 @@ def _is_environment(folder: Path) -> bool:
 
 
 def copy_project(folder: Path, root: Path, output: Path) -> str:
-    """Returns its path in the copy. One that git tracks gets its whole repository around it."""
+    """Copies a project, and returns its path in the copy.
+
+    One that git tracks gets its whole repository around it.
+    """
     tracked = shutil.which("git") and _git(folder, "ls-files", "pyproject.toml", "setup.py")
     top = Path((tracked and _git(folder, "rev-parse", "--show-toplevel")) or folder).resolve()
     copier = _Copier(top, output, root.parent)

@@ -16,7 +16,10 @@ from pants_cuda.sandbox.steps import Steps
 
 
 async def compile_batch(sources: Sequence[SourceRequest]) -> list[CompiledSource] | None:
-    """None if the compiler said anything or lacked a file. Each source then gets its own try."""
+    """Compiles the sources in one process.
+
+    None if the compiler said anything or lacked a file. Each source then gets its own try.
+    """
     first, files = sources[0], joined(*(source.files for source in sources))
     objects = tuple(f"{WORK}/{number}.o" for number in range(len(sources)))
     commands = (command.host_steps(s.unit, path).commands[0] for s, path in zip(sources, objects))

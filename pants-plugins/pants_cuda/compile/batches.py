@@ -26,7 +26,10 @@ class Weight(NamedTuple):
 
 
 def _joined(sources: Sequence[Weight], small: Sequence[int]) -> list[list[int]]:
-    """A file's own name decides whether it starts a batch, so adding one leaves the rest alone."""
+    """Divides the small sources into batches.
+
+    A file's own name decides whether it starts a batch, so adding one leaves the rest alone.
+    """
     batches: list[list[int]] = []
     for n in small if len(small) >= _FEWEST_SMALL else ():
         starts = zlib.crc32(sources[n].path.encode()) % _USUAL_BATCH == 0

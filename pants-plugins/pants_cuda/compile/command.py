@@ -63,7 +63,10 @@ def definitions(settings: Settings) -> list[str]:
 
 
 def imports_macros(settings: Settings) -> bool:
-    """gcc then reads those headers again when it compiles a CUDA source's host code."""
+    """Whether the flags have `-imacros`, or may pass gcc a header to include.
+
+    gcc then reads those headers again when it compiles a CUDA source's host code.
+    """
     passed = flags.nvcc_lists(flags.nvcc_options(settings.nvcc_flags), "-Xcompiler")
     again = any(word.startswith(("-include", "--include", "@")) for word in passed)
     return again or bool(flags.values(_gcc_sees(settings), "-imacros"))
@@ -80,7 +83,7 @@ def gcc_words(settings: Settings) -> list[str]:
 
 
 def _gcc_command(unit: Unit) -> tuple[str, ...]:
-    """All but what it reads and writes."""
+    """gcc's command for a source, less what it reads and writes."""
     options, cxx = flags.gcc_options(unit.settings.host_flags), unit.language == CXX
     asked = (name for name in flags.values(options, "-std") if ("++" in name) == cxx)
     standards = ["c++17" if cxx else "gnu17", *asked]
@@ -102,7 +105,10 @@ def preprocessing_steps(unit: Unit, text: str) -> Steps:
 
 
 def steps_after_preprocessing(unit: Unit, text: str) -> Steps:
-    """Without macros and folders, equal text is compiled once. `text` arrives packed."""
+    """Compiles preprocessed C++.
+
+    Without macros and folders, equal text is compiled once. `text` arrives packed.
+    """
     options = flags.gcc_options(unit.settings.host_flags)
     rest = flags.without(options, "-D", "-U", "-include", "-imacros", *flags.INCLUDE_FOLDER)
     bare = replace(unit, settings=Settings(host_flags=tuple(rest)), system_dirs=())
@@ -155,7 +161,10 @@ def nvcc_steps(unit: Unit) -> Steps:
 
 
 def device_link_steps(unit: Unit, objects: Iterable[str], libraries: Iterable[str]) -> Steps:
-    """`unit` holds the SMs, system folders and flags, and the binary's name as its source."""
+    """The device link of these objects.
+
+    `unit` holds the SMs, system folders and flags, and the binary's name as its source.
+    """
     command = (
         *_nvcc_with_gcc(unit),
         *("-dlink", *unit.settings.nvcc_flags, *unit.archs.gencode_flags()),

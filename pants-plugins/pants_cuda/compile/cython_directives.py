@@ -34,7 +34,10 @@ def _is_granted(name: str, item: str, binary: Binary, project: str) -> bool:
 
 
 def settings_of(directives: Mapping[str, Any], binary: Binary, project: str) -> Settings:
-    """`project` is the folder in which setuptools would run."""
+    """The settings that the directives ask for.
+
+    `project` is the folder in which setuptools would run.
+    """
     for name, value in directives.items():
         for item in value if isinstance(value, tuple) else [value]:
             if name not in (*_FOR_COMPILES, *_HARMLESS) and not _is_granted(

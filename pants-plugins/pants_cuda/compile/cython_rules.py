@@ -42,7 +42,10 @@ _DECLARATIONS = (".pxd", ".pxi")
 
 
 async def _inputs(source: str, generated: Overlay) -> list[Input]:
-    """All of the repository's declarations, since one can change a module that doesn't name it."""
+    """The source and all of the repository's declarations.
+
+    One of those can change a module that doesn't name it.
+    """
     globs = PathGlobs([escape_glob(source), *(f"**/*{suffix}" for suffix in _DECLARATIONS)])
     files = await files_in(await path_globs_to_digest(globs))
     await ensure_fresh(files)

@@ -27,7 +27,7 @@ from pants_cuda.sandbox.lookups import lookups_in
 
 
 def joined(*groups: Iterable[Input]) -> tuple[Input, ...]:
-    """One for each path. The first wins."""
+    """Merges groups of inputs, with one for each path. The first wins."""
     by_path = {item.path: item for group in reversed(groups) for item in group}
     return tuple(by_path[path] for path in sorted(by_path))
 

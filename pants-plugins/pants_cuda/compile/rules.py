@@ -153,7 +153,7 @@ class CompiledGroups:
 async def compile_sources(
     request: GroupsRequest, options: GlobalOptions, shards: Shards
 ) -> CompiledGroups:
-    """Asks for only as many sources at once as keep the cores, or the servers, busy.
+    """Compiles all sources, only as many at once as keep the cores, or the servers, busy.
 
     A waiting process holds memory in Pants, and Pants is forked for each one that starts. With all
     sources waiting, the cost of a build would grow with the square of their number. And since each

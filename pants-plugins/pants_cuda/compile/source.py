@@ -55,7 +55,10 @@ class SourceRequest:
         return Sandbox(tuple(files), self.mounts, outputs, subject=self.subject)
 
     def nvcc_sandbox(self, files: Iterable[Input], *outputs: str) -> Sandbox:
-        """Without gcc and the headers in its key, a step can be the same for several platforms."""
+        """A sandbox that mounts only nvcc and the launcher.
+
+        Without gcc and the headers in its key, a step can be the same for several platforms.
+        """
         mounts = FrozenDict({mount: self.mounts[mount] for mount in (NVCC, LAUNCHER)})
         return replace(self.sandbox(files, *outputs), mounts=mounts)
 

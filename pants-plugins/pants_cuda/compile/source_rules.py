@@ -120,7 +120,7 @@ async def _later_stages(
 
 
 async def _with_missed_files(request: SourceRequest, reply: Reply[Any]) -> SourceRequest:
-    """With each file that the compiler lacked, and a guess at what those include."""
+    """The request with each file that the compiler lacked, and a guess at what those include."""
     with blaming(f"{request.address}: {request.describe('Compiling')} failed"):
         missed = await lacking(reply, request.files, request.generated)
     if not missed:
@@ -143,7 +143,7 @@ async def _with_embedded_files(request: SourceRequest, reply: Reply[Any]) -> Sou
 
 @dataclass(frozen=True)
 class Attempt:
-    """It has a request to try next, or else a result, or else a compiler's refusal."""
+    """What one try at a compile gave: a request to try next, or a result, or a refusal."""
 
     again: SourceRequest | None = None
     unfound: frozenset[str] = frozenset()
@@ -222,7 +222,7 @@ async def _attempt(request: SourceRequest) -> Attempt:
 
 @rule
 async def compile_source(request: SourceRequest) -> CompiledSource:
-    """Tries until the compiler has found all that it would find in the checkout."""
+    """Compiles a source, again until the compiler has found all that the checkout offers it."""
     twins: list[str] = []
     doubt = ""
     while True:

@@ -46,7 +46,10 @@ _claims: dict[RunId, dict[str, tuple[str, FileEntry]]] = {}
 
 @rule
 async def claim_paths(claim: Claim, run: RunId, session: SessionValues) -> Claimed:
-    """Asking for the run's id makes Pants call this again in every run."""
+    """Refuses a file that differs from another target's at the same path.
+
+    Asking for the run's id makes Pants call this again in every run.
+    """
     goals = session.get(CurrentExecutingGoals)
     if goals is not None and not goals.is_running("package"):
         return Claimed()

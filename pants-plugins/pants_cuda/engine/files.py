@@ -22,7 +22,10 @@ async def files_in(digest: Digest) -> dict[str, FileEntry]:
 
 
 async def files_and_links_in(digest: Digest) -> dict[str, FileEntry]:
-    """Each link that leads to a file counts as a copy of that."""
+    """The files of a digest, by their paths.
+
+    Each link that leads to a file counts as a copy of that.
+    """
     entries, files = await get_digest_entries(digest), await files_in(digest)
     links = {
         entry.path: posixpath.normpath(posixpath.join(posixpath.dirname(entry.path), entry.target))

@@ -8,7 +8,10 @@ from functools import cache
 
 @cache
 def release_startup_memory() -> None:
-    """Pants frees much memory once its rules are loaded, but glibc keeps it, and forks map it."""
+    """Gives freed memory back to the system.
+
+    Pants frees much memory once its rules are loaded, but glibc keeps it, and forks map it.
+    """
     trim = getattr(ctypes.CDLL(None), "malloc_trim", None)
     if trim:
         trim(ctypes.c_size_t(0))

@@ -90,7 +90,10 @@ async def run_here(
     level: LogLevel = LogLevel.DEBUG,
     scope: ProcessCacheScope = ProcessCacheScope.PER_SESSION,
 ) -> Reply[Answer]:
-    """By default the tool runs again in each run of Pants, since it looks at this machine."""
+    """Runs a tool on this machine.
+
+    By default the tool runs again in each run of Pants, since it looks at this machine.
+    """
     call = LocalCall(
         tool,
         encode(request),

@@ -41,7 +41,7 @@ class Tally:
     def ran(
         self, step: Hashable, description: str, subject: str, milliseconds: int, run: int = 0
     ) -> None:
-        """For a step that didn't come from a cache.
+        """Notes a step that didn't come from a cache.
 
         Each source that shares it reports it, and pantsd also remembers those of earlier runs.
         """
@@ -53,7 +53,7 @@ class Tally:
             self._milliseconds[subject] += milliseconds
 
     def found(self, step: Hashable, description: str, milliseconds: int) -> None:
-        """For a step from a cache, with the time that it took when it ran."""
+        """Notes a step from a cache, with the time that it took when it ran."""
         self._cached[step] = (description, milliseconds / 1000)
 
     def _reused(self) -> int:
@@ -93,7 +93,7 @@ _CURRENT = [Tally()]
 
 
 def tally() -> Tally:
-    """pantsd serves one run at a time."""
+    """The current run's tally. pantsd serves one run at a time."""
     return _CURRENT[0]
 
 

@@ -27,7 +27,10 @@ _SECONDS_BETWEEN_LINES = 10
 
 
 class _Reporter(WorkunitsCallback):
-    """Pants makes one for each run, and calls it every second and once at the end."""
+    """Logs a run's progress.
+
+    Pants makes one for each run, and calls it every second and once at the end.
+    """
 
     can_finish_async = False
 

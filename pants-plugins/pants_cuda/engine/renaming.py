@@ -11,7 +11,10 @@ from pants_cuda.errors import CudaError
 
 
 def write_by_rename(folder: str, write: Callable[[str], None], cleared: Iterable[str]) -> None:
-    """`write` fills an empty folder. Nothing old is kept at or below the paths in `cleared`."""
+    """Has `write` fill an empty folder, and then renames its files into `folder`.
+
+    Nothing old is kept at or below the paths in `cleared`.
+    """
     draft = None
     try:
         os.makedirs(folder, exist_ok=True)

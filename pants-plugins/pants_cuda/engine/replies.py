@@ -32,7 +32,7 @@ class Finished:
 
 
 def really_ran(result: FallibleProcessResult) -> bool:
-    """As against being found in a cache."""
+    """Whether the process ran, as against being found in a cache."""
     facts = result.metadata
     return bool(facts.source(facts.source_run_id) == facts.Source.RAN)
 
@@ -48,7 +48,10 @@ async def finished(result: FallibleProcessResult) -> Finished:
 
 @dataclass(frozen=True)
 class Reply(Generic[_Answer]):
-    """Asking for the answer or an output of one that refused raises its `CudaError`."""
+    """A finished process's answer, or its refusal.
+
+    Asking for the answer or an output of one that refused raises its `CudaError`.
+    """
 
     run: Finished
     refusal: str | None
@@ -76,6 +79,6 @@ def tool_reply(run: Finished, description: str) -> Reply[Any]:
 
 
 def steps_reply(run: Finished) -> Reply[str]:
-    """Its answer is what the commands printed."""
+    """The reply of compilers or linkers, whose answer is what they printed."""
     refusal = explain_failure(run.status, run.stdout, run.stderr) if run.status else None
     return Reply(run, refusal, lambda printed: printed.decode(errors="replace"))

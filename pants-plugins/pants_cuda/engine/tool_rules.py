@@ -142,7 +142,7 @@ async def run_tool(
     threads: int = 0,
     reads_this_machine: bool = False,
 ) -> Reply[Answer]:
-    """Runs it on the pinned Python. One that starts compilers needs `LAUNCHER` mounted."""
+    """Runs a tool on the pinned Python. One that starts compilers needs `LAUNCHER` mounted."""
     own = await tool_mounts(ToolMountsRequest(tool), **implicitly())
     whole = replace(
         sandbox,

@@ -25,7 +25,7 @@ HEADER_SUFFIXES = (".cuh", ".h", ".hh", ".hpp", ".hxx", ".inc", ".inl", ".ipp", 
 
 
 def language_of(path: str) -> str | None:
-    """By its name. None for a file that is only included."""
+    """A file's language, by its name. None for a file that is only included."""
     if path.lower().endswith((".cu.cc", ".cu.cpp")):
         return CUDA
     suffix = posixpath.splitext(path)[1]
@@ -46,7 +46,10 @@ def language_named(name: str) -> str:
 def language_by_flags(
     path: str, nvcc_flags: Sequence[str], host_flags: Sequence[str]
 ) -> str | None:
-    """nvcc's `-x` is for all sources but assembly, and gcc's for those that gcc compiles."""
+    """A source's language, by its name or by any `-x`.
+
+    nvcc's `-x` is for all sources but assembly, and gcc's for those that gcc compiles.
+    """
     language = language_of(path)
     if language in (CUDA, CXX, C) and (asked := flags.values(flags.nvcc_options(nvcc_flags), "-x")):
         language = language_named(asked[-1])

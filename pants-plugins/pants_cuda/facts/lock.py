@@ -57,7 +57,10 @@ class Package:
         return self.file.removesuffix(".conda").removesuffix(".tar.bz2").rpartition("-")[2]
 
     def meets(self, pin: str) -> bool:
-        """A version also stands for its post-releases."""
+        """Whether it has the pin's name, version and build.
+
+        A version also stands for its post-releases.
+        """
         name, version, build = parse_pin(pin)
         same = name == self.name and f"{self.version}.".startswith(f"{version}.")
         return same and fnmatchcase(self.build, build)
@@ -118,7 +121,10 @@ class Part:
 
 @dataclass(frozen=True)
 class Lock:
-    """`version` is the toolkit's, and empty in the shipped locks that hold no toolkit."""
+    """The parts of a toolchain.
+
+    `version` is the toolkit's, and empty in the shipped locks that hold no toolkit.
+    """
 
     version: str
     parts: tuple[Part, ...]
@@ -163,7 +169,10 @@ def parse_lock(content: bytes, origin: str) -> Lock:
 def read_document(
     content: bytes, origin: str, known: int, read: Callable[[dict[str, object]], T]
 ) -> T:
-    """Any kind of lock. `origin` names the file in errors, and `known` is the format to expect."""
+    """Reads any kind of lock.
+
+    `origin` names the file in errors, and `known` is the format to expect.
+    """
     try:
         if len(content) > MAX_LOCK_BYTES:
             raise CudaError(f"it has {len(content)} bytes, and the limit is {MAX_LOCK_BYTES}")
@@ -188,7 +197,7 @@ def read_document(
 
 
 def dump_lock(lock: Lock) -> str:
-    """One package a line, so that a diff shows which packages moved."""
+    """A lock's text, with one package a line, so that a diff shows which packages moved."""
     parts = ",\n".join(
         f'    {{"name": {json.dumps(part.name)}, "packages": [\n'
         + ",\n".join(f"      {json.dumps(asdict(package))}" for package in part.packages)
@@ -209,7 +218,10 @@ def _shipped_names() -> frozenset[str]:
 
 @cache
 def shipped_lock(name: str) -> Lock | None:
-    """`name` is a toolkit version, or one such as `host`, `pythons` or `libraries13`."""
+    """The plugin's own lock of this name, if it has one.
+
+    `name` is a toolkit version, or one such as `host`, `pythons` or `libraries13`.
+    """
     if name not in _shipped_names():
         return None
     content = pkgutil.get_data(__package__, f"locks/{name}.json") or b""

@@ -22,7 +22,7 @@ class Python:
 
     @property
     def digits(self) -> str:
-        """As in file names and ABI tags: `312`, `313t`."""
+        """Its version as in file names and ABI tags: `312`, `313t`."""
         return self.name.replace(".", "")
 
 

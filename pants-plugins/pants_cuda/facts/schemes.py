@@ -21,7 +21,7 @@ def in_site_packages(path: str) -> bool:
 
 
 def installed_at(path: str) -> str:
-    """In a typical environment."""
+    """Where a path of the wheel ends up in a typical environment."""
     if in_site_packages(path):
         return posixpath.normpath(f"{_SITE}/{path}")
     _, scheme, *rest = path.split("/")

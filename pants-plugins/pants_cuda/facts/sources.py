@@ -57,7 +57,7 @@ def _read(document: dict[str, object]) -> tuple[str, Pin]:
 
 
 def parse_source_lock(content: bytes, origin: str) -> tuple[str, Pin]:
-    """Returns the `identity` of its source, and the pin."""
+    """Reads a source's lock, and returns the `identity` of that source, and the pin."""
     return read_document(content, origin, SOURCE_FORMAT, _read)
 
 
@@ -66,7 +66,10 @@ def without_login(address: str) -> str:
 
 
 def address_key(address: str, *, repository: bool) -> str:
-    """Equal for the spellings of one address. It is a hash, since an address may hold a token."""
+    """A key that is equal for the spellings of one address.
+
+    It is a hash, since an address may hold a token.
+    """
     scheme, _, rest = without_login(address).partition("#")[0].rpartition("://")
     host, _, path = (rest if scheme else rest.replace(":", "/", 1)).partition("/")
     host = re.sub(r"^.*@|:(22|80|443)$", "", host.lower())

@@ -91,7 +91,7 @@ def dump_torch_lock(lock: TorchLock) -> str:
 
 @cache
 def shipped_torch_locks() -> tuple[TorchLock, ...]:
-    """Oldest first."""
+    """The plugin's own locks of PyTorch, oldest first."""
     files = (resources.files(__package__) / "locks" / "torch").iterdir()
     locks = (parse_torch_lock(file.read_bytes(), f"The shipped {file.name}") for file in files)
     return tuple(sorted(locks, key=lambda lock: [int(n) for n in lock.version.split(".")]))

@@ -22,7 +22,7 @@ ExtractConda = Callable[[Path, Path], None]
 
 @dataclass
 class Members:
-    """By member name: where each file's bytes now are, and what each link says."""
+    """An opened archive: by member name, where each file now is, and what each link says."""
 
     files: dict[str, Path] = field(default_factory=dict)
     links: dict[str, str] = field(default_factory=dict)

@@ -76,7 +76,7 @@ def _offered(link: Link) -> OfferedWheel | None:
 
 @cache
 def _tags_for(platform: str | None) -> frozenset[Tag]:
-    """Those that the Python which runs our tools would accept there. None asks for pure Python."""
+    """The tags that our tools' Python would accept there. None asks for pure Python."""
     if platform is None:
         return frozenset([Tag("py3", "none", "any")])
     python, platforms = numbers(TOOL_PYTHON), PLATFORMS[platform].pip_platforms()
@@ -139,7 +139,10 @@ class Catalog:
         ]
 
     def wheels(self, project: str, wanted: Callable[[OfferedWheel], bool]) -> list[OfferedWheel]:
-        """Oldest first. As for pip, yanked files count only where nothing else is wanted."""
+        """A project's wanted wheels, oldest first.
+
+        As for pip, yanked files count only where nothing else is wanted.
+        """
         try:
             links = self.fetcher.links(project, lambda k: bool((w := _offered(k)) and wanted(w)))
         except TransferError as error:
@@ -151,7 +154,10 @@ class Catalog:
         return sorted(wheels, key=lambda wheel: (wheel.version, wheel.build, wheel.link.file))
 
     def wheel(self, project: str, version: str, platform: str | None) -> Package | None:
-        """`version` also stands for its post-releases, of which the oldest is taken."""
+        """A project's wheel for this version and platform, if any.
+
+        `version` also stands for its post-releases, of which the oldest is taken.
+        """
 
         def fits(wheel: OfferedWheel) -> bool:
             usable = not _tags_for(platform).isdisjoint(wheel.tags)
@@ -160,7 +166,7 @@ class Catalog:
         return next((self.pin(project, wheel) for wheel in self.wheels(project, fits)), None)
 
     def pin(self, project: str, wheel: OfferedWheel) -> Package:
-        """Downloads the file only if the index gives no sha256."""
+        """Describes a wheel for a lock. Downloads the file only if the index gives no sha256."""
         link = wheel.link
         size, sha256 = link.size, link.sha256
         if not size or not sha256:

@@ -34,7 +34,10 @@ class EnvironmentJob:
 
 
 def _empty_wheel(folder: Path, name: str, version: str) -> Path:
-    """It keeps pip from installing the real package for another that requires it."""
+    """Writes a wheel with nothing in it.
+
+    It keeps pip from installing the real package for another that requires it.
+    """
     path, info = folder / f"{name}-{version}-py3-none-any.whl", f"{name}-{version}.dist-info"
     with zipfile.ZipFile(path, "w") as wheel:
         wheel.writestr(

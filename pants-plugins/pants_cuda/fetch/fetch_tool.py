@@ -19,7 +19,7 @@ class PartJob:
 
 
 def fetch(request: Staging[PartJob]) -> int:
-    """Returns the number of bytes that were downloaded."""
+    """Fetches a part, and returns the number of bytes that were downloaded."""
     from pants_cuda.fetch.fetcher import Fetcher
 
     part, fetcher = request.job.part, Fetcher(request.network)

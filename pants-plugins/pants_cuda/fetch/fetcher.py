@@ -89,7 +89,7 @@ class Fetcher:
         return folder
 
     def _extract_conda(self, archive: Path, folder: Path) -> None:
-        """For a Python before 3.14, which can't read zstd."""
+        """Unpacks a conda package with py-rattler, since a Python before 3.14 can't read zstd."""
         if (library := str(self.helper("rattler"))) not in sys.path:
             sys.path.insert(0, library)
         try:

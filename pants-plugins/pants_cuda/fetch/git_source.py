@@ -68,7 +68,10 @@ class _Checkout:
         return done.stdout
 
     def shallow_if_allowed(self, *arguments: str) -> bool:
-        """Some servers give only the tips of refs, and some give only whole histories."""
+        """Runs git with `--depth=1`, and returns whether that worked.
+
+        Some servers give only the tips of refs, and some give only whole histories.
+        """
         return self.attempt(*arguments, "--depth=1").returncode == 0
 
 
@@ -85,7 +88,10 @@ def _resolve(checkout: _Checkout, rev: str) -> tuple[str, str]:
 
 
 def _archive(checkout: _Checkout, path: Path) -> str:
-    """Returns the hash of its list of files, which no release of git or of Python changes."""
+    """Writes the checkout as a tar archive, and returns the hash of its list of files.
+
+    No release of git or of Python changes that.
+    """
     entries = checkout.output("ls-files", "--recurse-submodules", "--stage", "-z").split(b"\0")[:-1]
     modes = {entry.partition(b"\t")[2]: entry[:6].decode() for entry in entries}
     listing = hashlib.sha256()

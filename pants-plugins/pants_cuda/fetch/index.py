@@ -24,7 +24,7 @@ _MAX_PAGE_BYTES = 64 << 20
 
 @dataclass(frozen=True)
 class Link:
-    """Indexes needn't give a file's hash or size."""
+    """A file that an index lists. Indexes needn't give a file's hash or size."""
 
     file: str
     url: str
@@ -86,7 +86,7 @@ def _links(reply: Response) -> list[Link]:
 
 
 def project_links(client: Client, index: str, project: str) -> list[Link]:
-    """Empty if the index doesn't know the project."""
+    """The files that an index lists for a project. Empty if the index doesn't know the project."""
     url = f"{index.rstrip('/')}/{canonicalize_name(project)}/"
     if url.startswith("file:"):
         folder = Path(unquote(urlsplit(url).path))

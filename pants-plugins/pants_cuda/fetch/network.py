@@ -46,7 +46,10 @@ class NotFoundError(TransferError):
 
 
 def check_address(url: str, option: str) -> None:
-    """The refusal leaves the value out, since no password can be told apart in a broken one."""
+    """Refuses a malformed address.
+
+    The refusal leaves the value out, since no password can be told apart in a broken one.
+    """
     try:
         parts = urlsplit(url)
         remote = parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0
@@ -74,7 +77,10 @@ def _refusal(response: requests.Response) -> TransferError:
 
 
 def _explain(error: BaseException) -> TransferError:
-    """Only the first cause is quoted, because the errors around it hold the whole address."""
+    """Turns an error into one that is safe to print.
+
+    Only the first cause is quoted, because the errors around it hold the whole address.
+    """
     if isinstance(error, (FileNotFoundError, NotADirectoryError)):
         return NotFoundError("there is no such file.")
     if isinstance(error, requests.exceptions.ChunkedEncodingError):
@@ -136,7 +142,10 @@ class Client:
             attempt += 1
 
     def _login(self, url: str) -> HTTPBasicAuth | None:
-        """A login in a mirror's address serves that whole server. Without one, .netrc applies."""
+        """The login to send to an address.
+
+        A login in a mirror's address serves that whole server. Without one, .netrc applies.
+        """
         path = urlsplit(url).path
         given = [urlsplit(mirror) for mirror in self._mirrors if origin(mirror) == origin(url)]
         # One server may hold several repositories, each with a login of its own.

@@ -40,7 +40,10 @@ class _RemoteFile(io.RawIOBase):
 
 
 def open_wheel(fetcher: Fetcher, package: Package, url: str) -> zipfile.ZipFile:
-    """From a server that can't send a range, the whole file is downloaded and kept."""
+    """Opens a wheel on its server, to be read by ranges.
+
+    From a server that can't send a range, the whole file is downloaded and kept.
+    """
     try:
         if fetcher.client.read(url, _range, {"Range": "bytes=0-0"}) is None:
             return zipfile.ZipFile(fetcher.store.get(package))

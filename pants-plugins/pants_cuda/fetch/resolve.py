@@ -126,7 +126,10 @@ class _Release:
         return self.wheel(_COMPONENTS[name], DEFAULT_PLATFORM)
 
     def driver_packages(self, name: str) -> list[Package | None]:
-        """An older stub lacks only the newest functions. The wheel's header replaces its header."""
+        """The packages with the driver's stub and header, or an older stub and a wheel.
+
+        An older stub lacks only the newest functions. The wheel's header replaces its header.
+        """
         if own := self.conda(name):
             return [own]
         series = numbers(self.version)[:2]
@@ -180,7 +183,7 @@ def _toolkit_parts(release: _Release, libgcc: Package, libstdcxx: Package) -> It
 
 
 def _library_parts(name: str, wheel_for: Callable[[str], Package | None]) -> Iterator[Part]:
-    """Of a library that only PyPI has."""
+    """The parts of a library that only PyPI has."""
     yield _part(f"lib/{name}", [wheel_for(DEFAULT_PLATFORM)])
     for platform in PLATFORMS.values() if LIBS[name].files else ():
         if LIBS[name].on_windows or not platform.windows:
@@ -188,7 +191,7 @@ def _library_parts(name: str, wheel_for: Callable[[str], Package | None]) -> Ite
 
 
 def resolve_libraries(versions: Mapping[str, str], major: int, catalog: Catalog) -> list[Part]:
-    """Of libraries that have versions of their own, such as cuDNN."""
+    """The parts of libraries that have versions of their own, such as cuDNN."""
     parts: list[Part] = []
     for name, version in sorted(versions.items()):
         project = LIBS[name].project_for(major)
@@ -204,7 +207,7 @@ def resolve_libraries(versions: Mapping[str, str], major: int, catalog: Catalog)
 
 
 def _releases(catalog: Catalog) -> dict[str, OfferedWheel]:
-    """By three-part version: NVIDIA publishes some as 12.8.2.0."""
+    """The toolkit's releases, by three-part version: NVIDIA publishes some as 12.8.2.0."""
     wheels = catalog.wheels("cuda-toolkit", lambda wheel: not wheel.version.is_prerelease)
     return {".".join(map(str, wheel.version.release[:3])): wheel for wheel in wheels}
 
@@ -236,7 +239,10 @@ def _refuse(
 
 
 def resolve_toolkit(version: str, catalog: Catalog, host: Lock) -> Lock:
-    """`host` offers the compilers, of which those that this nvcc accepts are copied in."""
+    """Makes the lock of a toolkit version.
+
+    `host` offers the compilers, of which those that this nvcc accepts are copied in.
+    """
     links = _releases(catalog)
     names = [*_COMPONENTS, _OLD_NVVM, "libgcc", "libstdcxx"]
     records = catalog.conda(names, ["linux-64", "noarch"])

@@ -11,7 +11,7 @@ Job = TypeVar("Job")
 
 
 def without_names(addresses: Iterable[str]) -> tuple[str, ...]:
-    """From 2.30 on, Pants lets an index be given as `name=address`."""
+    """The addresses alone. From 2.30 on, Pants lets an index be given as `name=address`."""
     return tuple(re.sub(r"^[\w.-]+=(?=\w+://|/)", "", address) for address in addresses)
 
 

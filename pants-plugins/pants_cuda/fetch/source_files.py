@@ -27,7 +27,10 @@ def _version_of(link: Link, project: str) -> Version | None:
 
 
 def _find_sdist(fetcher: Fetcher, requirement: str, pin: Pin | None) -> tuple[Link, Version]:
-    """As for pip, a yanked file or a pre-release counts only where there is no other."""
+    """The sdist that a requirement names, and its version.
+
+    As for pip, a yanked file or a pre-release counts only where there is no other.
+    """
     project, _, named = requirement.partition("==")
     named = named or (pin.version if pin else "")
     try:

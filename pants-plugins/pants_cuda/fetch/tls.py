@@ -19,7 +19,10 @@ _SYSTEM_BUNDLES = ("/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/ca-bundle.pem")
 
 
 def named_authorities(network: Network) -> dict[str, str]:
-    """Paths by the setting that names each. The option replaces all others; variables add."""
+    """The paths of the user's authorities, by the setting that names each.
+
+    The option replaces all others; variables add.
+    """
     if network.ca_certs:
         return {_OPTION: network.ca_certs}
     return {name: os.environ[name] for name in _VARIABLES if os.environ.get(name)}
@@ -59,4 +62,7 @@ class TrustingAdapter(HTTPAdapter):
         return super().proxy_manager_for(proxy, proxy_ssl_context=self._context, **options)
 
     def cert_verify(self, *_: Any, **__: Any) -> None:
-        """The context verifies. This would add more authorities to it."""
+        """Does nothing.
+
+        The context verifies, and the inherited method would add authorities to it.
+        """

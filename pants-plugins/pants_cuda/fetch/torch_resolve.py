@@ -23,7 +23,10 @@ def _text(wheel: zipfile.ZipFile, name: str) -> str:
 
 
 def _by_python(wheels: list[OfferedWheel], platform: Platform) -> dict[str, OfferedWheel]:
-    """Oldest Python first. Of two builds for one Python, the later is taken, as by pip."""
+    """A platform's wheel for each Python, oldest first.
+
+    Of two builds for one Python, the later is taken, as by pip.
+    """
     found = {
         f"3.{tag.abi.removeprefix('cp3')}": wheel
         for wheel in wheels

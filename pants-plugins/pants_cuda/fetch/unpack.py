@@ -73,7 +73,10 @@ def _sound(link: Path, tree: Path) -> bool:
 
 
 def _add_links(links: dict[str, str], tree: Path) -> None:
-    """Links come last, so that no file is written through one; only sound ones stay."""
+    """Makes the links that lead to something in the tree.
+
+    They come last, so that no file is written through one.
+    """
     made = []
     for path, target in sorted(links.items()):
         link = tree / path
@@ -120,7 +123,10 @@ def lay_out(
 
 
 def compile_bytecode(python: Path, tree: Path, *, strict: bool = True) -> None:
-    """Digests lose mtimes and inputs are read-only, so only unchecked .pyc files are of use."""
+    """Compiles a tree's modules.
+
+    Digests lose mtimes and inputs are read-only, so only unchecked .pyc files are of use.
+    """
     options = ["-q", "-f", "--invalidation-mode=unchecked-hash", "-s", str(tree), str(tree)]
     result = subprocess.run(
         [str(python), "-S", "-B", "-m", "compileall", *options],

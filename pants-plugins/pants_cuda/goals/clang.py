@@ -31,7 +31,7 @@ _NVCC_MACROS = {
 
 @dataclass(frozen=True)
 class Places:
-    """Absolute paths of lasting copies."""
+    """The absolute paths of the lasting copies that an editor reads."""
 
     mounts: Mapping[str, str]  # By their places in a sandbox.
     library_dirs: tuple[str, ...]  # Of the C and C++ libraries, within gcc's mount.
@@ -53,7 +53,7 @@ def library_dirs(gcc_files: Iterable[str]) -> tuple[str, ...]:
 
 
 def arguments(unit: Unit, file: str, places: Places) -> list[str]:
-    """For `file`, which is the unit's source or a header that it includes."""
+    """clang's command for `file`, which is the unit's source or a header that it includes."""
     language = unit.language
     cxx = language in ("cuda", "c++")
     nvcc = unit.settings.nvcc_flags if language == "cuda" else ()

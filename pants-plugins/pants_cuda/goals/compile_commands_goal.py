@@ -126,7 +126,7 @@ async def editor_view(request: EditorViewRequest) -> EditorView:
 async def _binaries(
     plans: WheelPlans, cuda: str | None, python: str | None, torch: str | None
 ) -> list[Binary]:
-    """Of one variant, since an editor shows each file in one way."""
+    """The binaries of one variant, since an editor shows each file in one way."""
     tags = [wheel.platform.tag for wheel in plans.wheels]
     tag = DEFAULT_PLATFORM if DEFAULT_PLATFORM in tags else tags[0]
     with blaming("--python"):
@@ -155,7 +155,10 @@ async def _binaries(
 
 
 def _files_of(source: SourceRequest, view: EditorView) -> list[str]:
-    """clangd guesses flags for most headers, but not that a `.cuh` is CUDA."""
+    """The files that get this source's command.
+
+    clangd guesses flags for most headers, but not that a `.cuh` is CUDA.
+    """
     cuda = source.unit.language == CUDA
     headers = (file.path for file in source.files if cuda and file.path.endswith(".cuh"))
     generated = {file.path for file in view.generated}

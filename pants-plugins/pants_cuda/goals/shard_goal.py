@@ -34,7 +34,10 @@ class CudaShard(Goal):
 
 @dataclass(frozen=True, eq=False)
 class _Queue:
-    """Sources wait here and not in Pants, where one can't be held back once time is up."""
+    """The sources that this shard has to compile.
+
+    They wait here and not in Pants, where one can't be held back once time is up.
+    """
 
     sources: tuple[SourceRequest, ...]
     deadline: float
@@ -74,7 +77,10 @@ def _weight(source: SourceRequest) -> int:
 
 
 async def _compiles_by_name(wheels: list[WheelPlansRequest]) -> dict[str, list[SourceRequest]]:
-    """A source's compiles for one toolkit stay together, since they may have steps in common."""
+    """Every compile of the wheels, by its toolkit and source.
+
+    A source's compiles for one toolkit stay together, since they may have steps in common.
+    """
     planned = await concurrently(plan_wheels(wheel, **implicitly()) for wheel in wheels)
     every = [(plans, wheel) for plans in planned for wheel in plans.wheels]
     found = await concurrently(compiled_binaries(plans, wheel) for plans, wheel in every)

@@ -21,7 +21,7 @@ def parse_shard(text: str | None) -> tuple[int, int]:
 
 
 def deal(weights: Mapping[str, int], count: int) -> list[list[str]]:
-    """The heaviest first, each to the share that has the least so far.
+    """Deals the names out, the heaviest first, each to the shard that has the least so far.
 
     Those of equal weight go round in the order of their names. That parts the instances of one
     template, which have like names and like costs.

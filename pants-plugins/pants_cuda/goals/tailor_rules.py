@@ -52,7 +52,10 @@ def _holds(folder: str, path: str) -> bool:
 
 
 def _free_name(name: str, folder: str, taken: Container[tuple[str, str]]) -> str:
-    """Pants would rename a target whose name is taken, and not the addresses that lead to it."""
+    """The name, with a number if it is taken.
+
+    Pants would rename a target whose name is taken, and not the addresses that lead to it.
+    """
     names = (f"{name}{number or ''}" for number in itertools.count())
     return next(free for free in names if (folder, free) not in taken)
 
@@ -63,7 +66,10 @@ def _project_targets(
     toolchain: str | None,
     taken: Container[tuple[str, str]],
 ) -> Iterator[PutativeTarget]:
-    """None of them claims other files: tailor would narrow a target that shares some."""
+    """The targets that build an existing project.
+
+    None of them claims other files: tailor would narrow a target that shares some.
+    """
     native, cuda, wheel = (_free_name(n, folder, taken) for n in ("native", "toolchain", "wheel"))
 
     def target(name: str, kind: Any, files: list[str], **fields: Any) -> PutativeTarget:

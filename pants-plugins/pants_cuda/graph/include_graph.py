@@ -30,9 +30,10 @@ def _in_repository(path: str) -> bool:
 
 
 class IncludeGraph:
-    """Every candidate that exists counts, not just the first, which also serves `include_next`.
+    """The includes that lead from some sources to other files.
 
-    An include by macro is taken to mean `hints`, and the files that its own file's macros name.
+    Every candidate that exists counts, not just the first, which also serves `include_next`. An
+    include by macro is taken to mean `hints`, and the files that its own file's macros name.
     """
 
     def __init__(
@@ -58,7 +59,10 @@ class IncludeGraph:
         return sorted(wanted)
 
     def add(self, real_paths: Mapping[str, str], contents: Mapping[str, bytes]) -> None:
-        """`contents` is by real path, which has no link or `..`."""
+        """Takes in the files that `wanted` asked for.
+
+        `contents` is by real path, which has no link or `..`.
+        """
         self._real.update(real_paths)
         for path, content in contents.items():
             if path not in self._includes:

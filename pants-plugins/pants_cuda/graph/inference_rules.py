@@ -94,7 +94,10 @@ class Edges:
 
 
 def _may_be_ours(include: Include) -> bool:
-    """`<math.h>` means the system's, even if some library of the repository has a math.h."""
+    """Whether an include may name a header of the repository.
+
+    `<math.h>` means the system's, even if some library of the repository has a math.h.
+    """
     return include.quoted or "/" in include.name or include.name.endswith((".cuh", ".hpp"))
 
 

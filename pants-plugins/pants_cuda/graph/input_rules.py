@@ -42,7 +42,7 @@ class TargetInputsRequest:
 
 @rule
 async def watch_inputs(request: TargetInputsRequest) -> Fresh:
-    """The BUILD files, preludes and sources of a target and of all that it depends on."""
+    """Keeps fresh the BUILD files, preludes and sources of a target and its dependencies."""
     targets = await transitive_targets(TransitiveTargetsRequest([request.address]), **implicitly())
     fields = [target[SourcesField] for target in targets.closure if target.has_field(SourcesField)]
     paths = {f.file_path for f in fields if isinstance(f, SingleSourceField) and f.value}
@@ -63,7 +63,10 @@ class FoldersRequest:
 
 @rule
 async def check_folders(request: FoldersRequest) -> Fresh:
-    """A compiler passes over a folder that isn't there, and takes its headers from a later one."""
+    """Checks the folders that a target's fields name.
+
+    A compiler passes over a folder that isn't there, and takes its headers from a later one.
+    """
     node, named = request.node, {}
     every = sum((conditional.settings for conditional in node.conditional), node.settings)
     for field, folders in (

@@ -73,7 +73,10 @@ class DescribedNode:
 
 
 def _matching(target: Target, field: str, globs: Iterable[str], files: Sequence[str]) -> list[str]:
-    """By the rules of `sources`, where `*` stays within a folder and `!` excludes."""
+    """The files that the globs choose.
+
+    The rules are those of `sources`, where `*` stays within a folder and `!` excludes.
+    """
     chosen: list[str] = []
     excluded: list[str] = []
     for glob in globs:

@@ -42,7 +42,10 @@ def _all_settings(node: Node) -> Settings:
 
 
 def check_node(node: Node, globs: Sequence[str]) -> Iterator[str]:
-    """Yields warnings. `globs` are the target's `sources`."""
+    """Refuses what a target asks for in vain, or yields a warning.
+
+    `globs` are the target's `sources`.
+    """
     if node.kind != PREBUILT:
         _check_cython(node)
         for field, text in (*_files(node, globs), *_settings(node)):
@@ -60,7 +63,10 @@ def _check_cython(node: Node) -> None:
 
 
 def _files(node: Node, globs: Sequence[str]) -> Iterator[tuple[str, str]]:
-    """Code that only a `*` takes along is often for another platform, and wasn't asked for."""
+    """Finds the files that are neither compiled nor shipped.
+
+    Code that only a `*` takes along is often for another platform, and wasn't asked for.
+    """
     given, linked = dict(node.languages), " ".join(_all_settings(node).link_flags)
     asked = {posixpath.splitext(glob)[1].lower() for glob in globs if not glob.startswith("!")}
     for path in node.files:

@@ -27,7 +27,7 @@ from pants_cuda.toolchain.part_rules import fetch_part, part_files
 async def link_device_code(
     binary: Binary, objects: list[FileEntry], prebuilt: Iterable[FileEntry]
 ) -> list[FileEntry]:
-    """Returns what the host's link needs for it."""
+    """Runs the device link, and returns what the host's link needs for it."""
     toolchain, platform = binary.toolchain, binary.platform
     assert toolchain
     (cudart,) = (d for d in binary.dependencies if d.name == CUDART.name)

@@ -15,7 +15,10 @@ _PYTHON_SYMBOL = re.compile(r"_?Py[A-Z_a-z]\w*")
 
 
 def without_python_symbols(output: str) -> str:
-    """An extension's link lists all that the interpreter will supply, which is no fault."""
+    """Drops the complaints about Python's symbols.
+
+    An extension's link lists all that the interpreter will supply, which is no fault.
+    """
     kept: list[str] = []
     for line in output.splitlines():
         undefined = _UNDEFINED.search(line)
@@ -53,7 +56,10 @@ def shortened(output: str) -> str:
 
 
 def advice(output: str, linked: Collection[str] = ()) -> str:
-    """`linked` names the dependencies that the binary has already."""
+    """The usual cure for a failed link, if there is one.
+
+    `linked` names the dependencies that the binary has already.
+    """
     if re.search(r"relocation truncated to fit|relocation overflow|offset overflow", output):
         return (
             "The library is over the 2 GB that relocations can span. Compress its device code"

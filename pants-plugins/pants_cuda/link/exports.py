@@ -36,7 +36,10 @@ async def _exported_names(
 
 
 async def check_exports(binary: Binary, file: FileEntry, mounts: FrozenDict[str, Digest]) -> None:
-    """A name must be there. A glob may match in only some of the target's builds."""
+    """Refuses a name in `exports` that the binary lacks, and warns of such a glob.
+
+    A glob may match in only some of the target's builds.
+    """
     # objdump leaves C++ names mangled.
     patterns = [p for p in binary.exports or () if "::" not in p or not binary.platform.windows]
     names = await _exported_names(binary, file, mounts) if patterns else []

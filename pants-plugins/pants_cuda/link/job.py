@@ -30,7 +30,7 @@ _RUNTIME_SYMBOLS = (
 
 @dataclass(frozen=True)
 class LinkJob:
-    """Paths are in the sandbox, but `folders` are in site-packages."""
+    """One link. Paths are in the sandbox, but `folders` are in site-packages."""
 
     binary: Binary
     output: str
@@ -48,7 +48,10 @@ class LinkJob:
         return any(word.partition("=")[0] in options for word in words)
 
     def export_arguments(self) -> Iterator[str]:
-        """The linker takes only one list of this kind, so the user's replaces ours."""
+        """Names our version script.
+
+        The linker takes only one list of this kind, so the user's replaces ours.
+        """
         if not self.asks_for("--version-script", "-version-script"):
             yield f"-Wl,--version-script,{WORK}/exports"
         elif self.binary.exports is not None:
@@ -59,7 +62,10 @@ class LinkJob:
 
 
 def files_named_in(link_flags: Sequence[str]) -> tuple[str, ...]:
-    """A guess, which saves a failed link. The linker reports whatever else it looks for."""
+    """Guesses the files that the flags name, which saves a failed link.
+
+    The linker reports whatever else it looks for.
+    """
     options = flags.gcc_options(link_flags)
     names = [
         file
@@ -72,7 +78,10 @@ def files_named_in(link_flags: Sequence[str]) -> tuple[str, ...]:
 
 
 def spellings(pattern: str) -> tuple[str, ...]:
-    """A function's demangled name goes on with its parameters."""
+    """The globs that match an entry of `exports`.
+
+    A function's demangled name goes on with its parameters.
+    """
     return (pattern, f"{pattern}[!A-Za-z0-9_]*") if "::" in pattern else (pattern,)
 
 

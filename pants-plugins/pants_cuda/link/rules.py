@@ -56,7 +56,10 @@ class BinaryObjects:
 
 
 async def _with_own_anchor(source: CompiledSource, anchors: set[str]) -> CompiledSource:
-    """One source that is compiled in two ways would otherwise define its anchor twice."""
+    """Compiles a source again with another anchor, if its own is taken.
+
+    One source that is compiled in two ways would otherwise define its anchor twice.
+    """
     request, copy = source.request, 0
     while command.anchor(request.unit) in anchors:
         copy += 1

@@ -75,7 +75,7 @@ class Supply:
 
 
 def _private_name(library: FileEntry, *, same_length: bool = False) -> str:
-    """After its content, so that it is never mistaken for another package's copy."""
+    """Names a library after its content, so that it is never taken for another package's copy."""
     stem, dot, suffix = library.path.partition(".")
     mark = f"-{library.file_digest.fingerprint[:8]}"
     if same_length:
@@ -84,7 +84,10 @@ def _private_name(library: FileEntry, *, same_length: bool = False) -> str:
 
 
 def _is_external(request: SupplyRequest, library: FileEntry) -> bool:
-    """A library's file may have a longer version than the name by which it is needed."""
+    """Whether `external_libraries` names it.
+
+    A library's file may have a longer version than the name by which it is needed.
+    """
     parts = posixpath.basename(library.path).lower().split(".")
     names = [".".join(parts[:count]) for count in range(2, len(parts) + 1)]
     return any(fnmatch.filter(names, glob.lower()) for glob in request.external)
@@ -103,7 +106,10 @@ async def _stub(request: SupplyRequest, model: FileEntry, name: str) -> FileEntr
 
 
 async def _private_elves(libraries: list[FileEntry]) -> list[FileEntry]:
-    """Where one needs another, its copy needs the other's copy."""
+    """Copies the libraries under private names.
+
+    Where one needs another, its copy needs the other's copy.
+    """
     names, patchelf = {f.path: _private_name(f) for f in libraries}, f"{MOUNTS}/patchelf"
     job = PrivateCopyJob(names, f"{patchelf}/bin/patchelf")
     mounts = FrozenDict({patchelf: await download_part(tool_part("patchelf"))})
@@ -124,7 +130,10 @@ async def _private_runtime(request: SupplyRequest, archive: FileEntry, name: str
 
 
 async def _private_dlls(library: FileEntry, needs: list[FileEntry]) -> list[FileEntry]:
-    """The library's copy needs the copies of the others."""
+    """Copies a DLL and those that it needs under private names.
+
+    The library's copy needs the copies of the others.
+    """
     names = {library.path: _private_name(library)}
     names.update((need.path, _private_name(need, same_length=True)) for need in needs)
     sandbox = Sandbox((library, *needs), outputs=tuple(names.values()))
@@ -169,7 +178,10 @@ async def _link_input(
 
 
 async def _matching(wanted: Iterable[Files], linked: Iterable[FileEntry]) -> list[FileEntry]:
-    """A dependency in the repository ships only files that it also offers for linking."""
+    """The files that match, at their paths in the wheel.
+
+    A dependency in the repository ships only files that it also offers for linking.
+    """
     found = []
     for files in wanted:
         if isinstance(files.origin, PartOf):
@@ -193,7 +205,10 @@ def _placed(file: FileEntry, folder: str) -> FileEntry:
 
 
 async def _by_name(request: SupplyRequest) -> Supply:
-    """conda's shared libraries ship, and a wheel's are used where it is installed."""
+    """Gets the files of a `cuda_locked_library`.
+
+    conda's shared libraries ship, and a wheel's are used where it is installed.
+    """
     dependency, platform, origin = (
         request.dependency,
         request.platform,

@@ -31,7 +31,7 @@ class TorchStubJob:
 
 
 def _symbols(job: TorchStubJob, library: str) -> list[tuple[str, str]]:
-    """Each with its type. A PyTorch without CUDA lacks some libraries."""
+    """A library's symbols, each with its type. A PyTorch without CUDA lacks some libraries."""
     path = Path(job.symbols, library)
     lines = path.read_text().splitlines() if path.exists() else []
     pairs = ((kind, name) for kind, _, name in (line.partition(" ") for line in lines))

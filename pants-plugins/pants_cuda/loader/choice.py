@@ -89,7 +89,7 @@ def judge_versions(
 
 
 def _distance(version: tuple[int, int], wanted: Wanted | None) -> tuple[int, ...]:
-    """Exact, then lower minors downwards, then higher ones upwards, then other majors."""
+    """A sort key: exact, then lower minors downwards, higher ones upwards, and other majors."""
     major, minor = version
     if wanted is None or major != wanted.version[0]:
         return (2, -major, -minor)

@@ -13,7 +13,10 @@ _DONT_RESOLVE_DLL_REFERENCES = 1
 
 
 def blames_the_driver(error: str) -> bool:
-    """Windows doesn't say which DLL it lacks."""
+    """Whether a failure to load may be for want of the driver.
+
+    Windows doesn't say which DLL it lacks.
+    """
     windows = "DLL load failed|Could not find module"
     return bool(re.search(windows if sys.platform == "win32" else f"{_DRIVER_FILE}: ", error))
 

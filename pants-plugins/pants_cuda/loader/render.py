@@ -107,7 +107,10 @@ guard_files(os.path.dirname(__file__), _FILES)
 
 
 def render_torch_guard(modules: Mapping[str, TorchNeed], files: Mapping[str, TorchNeed]) -> str:
-    """Names and paths are from the package that the guard lies in."""
+    """The text of the guard's module.
+
+    Names and paths are from the package that the guard lies in.
+    """
     imports, code = _join((torch_check, torch_guard))
     return _GUARD_TEMPLATE.format(imports=imports, code=code, modules=modules, files=files)
 

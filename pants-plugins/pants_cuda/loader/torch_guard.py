@@ -24,7 +24,10 @@ class AfterTorchLoader(ExtensionFileLoader):
 
 
 class TorchGuard:
-    """Leaves the search to the other finders, and imports nothing until a module is loaded."""
+    """A finder that has PyTorch imported before the modules that link it.
+
+    It leaves the search to the other finders, and imports nothing until a module is loaded.
+    """
 
     def __init__(self, needs: Mapping[str, TorchNeed]) -> None:
         self._needs = needs
@@ -57,9 +60,10 @@ def _is_other_release(need: TorchNeed) -> bool:
 
 
 def guard_files(folder: str, needs: Mapping[str, TorchNeed]) -> None:
-    """`torch.ops.load_library` goes past every finder, and only an audit hook sees it.
+    """Have ctypes refuse the files that were built for another PyTorch than the installed one.
 
-    That can't be removed and slows the whole process, so it is added only to give the error.
+    `torch.ops.load_library` goes past every finder, and only an audit hook sees it. That can't be
+    removed and slows the whole process, so it is added only to give the error.
     """
     unfit = set(filter(_is_other_release, set(needs.values())))
     paths = {os.path.realpath(f"{folder}/{f}"): need for f, need in needs.items() if need in unfit}

@@ -115,7 +115,10 @@ async def complete_wheel(request: WheelRequest) -> CompleteWheel:
 
 
 async def _distinct(plans: WheelPlans, wheels: Sequence[WheelPlan]) -> list[WheelPlan]:
-    """`wheels` differ only in their Python, and the oldest is first."""
+    """Leaves out each wheel whose Python an earlier one serves.
+
+    `wheels` differ only in their Python, and the oldest is first.
+    """
     if not wheels[0].plan.projects:
         return list(wheels)
     first = await complete_wheel(WheelRequest(plans, wheels[0]), **implicitly())
@@ -135,7 +138,10 @@ async def _distinct(plans: WheelPlans, wheels: Sequence[WheelPlan]) -> list[Whee
 
 
 async def wheels_to_build(plans: WheelPlans) -> list[WheelRequest]:
-    """Only a project's first wheel shows whether other Pythons need their own."""
+    """The planned wheels that are needed.
+
+    Only a project's first wheel shows whether other Pythons need their own.
+    """
     legs: dict[object, list[WheelPlan]] = {}
     for wheel in plans.wheels:
         legs.setdefault(replace(wheel.variant, python=None), []).append(wheel)

@@ -29,7 +29,7 @@ def runs_with(wheel: WheelPlan, installed: str) -> bool:
 
 
 def best_first(wheels: Sequence[WheelPlan], installed: str | None) -> list[WheelPlan]:
-    """Those for the version of PyTorch that is at hand, and then the newest."""
+    """Sorts the wheels: those for the version of PyTorch that is at hand, and then the newest."""
 
     def rank(wheel: WheelPlan) -> tuple[bool, tuple[int, ...]]:
         torch = wheel.variant.torch
@@ -42,7 +42,10 @@ def best_first(wheels: Sequence[WheelPlan], installed: str | None) -> list[Wheel
 def across_releases(
     address: str, planned: Sequence[list[WheelPlan]], toolchains: Sequence[Toolchain]
 ) -> tuple[WheelPlan, ...]:
-    """`planned` has a list for each platform and release, with the older releases first."""
+    """Chooses the wheels to build over all PyTorch releases.
+
+    `planned` has a list for each platform and release, with the older releases first.
+    """
     notes: list[str] = []
     wheels = tuple(_worth_building(address, planned, notes))
     taken = {toolchain for wheel in wheels for toolchain, _ in wheel.variant.toolchains}
@@ -74,7 +77,10 @@ def across_releases(
 def _worth_building(
     address: str, planned: Sequence[list[WheelPlan]], notes: list[str]
 ) -> Iterator[WheelPlan]:
-    """Without the full API, a platform's wheels for the oldest release serve all the others."""
+    """Leaves out the wheels that others serve.
+
+    Without the full API, a platform's wheels for the oldest release serve all the others.
+    """
     served = set()
     for wheels in planned:
         first = wheels[0]

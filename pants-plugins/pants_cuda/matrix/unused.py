@@ -35,7 +35,10 @@ async def _dependencies_of(target: Target) -> list[Target]:
 async def report_unused(
     plans: WheelPlans, closure: Iterable[Target], project: ProjectFiles, built: Iterable[Binary]
 ) -> None:
-    """`built` are the binaries that the projects of one wheel have given."""
+    """Warns of, or refuses, the dependencies and fields that have no effect.
+
+    `built` are the binaries that the projects of one wheel have given.
+    """
     wheel, closure = plans.target, list(closure)
     # The readme and licences ship whatever target owns them.
     metadata = set(await files_in(project.digest))

@@ -79,7 +79,10 @@ class Project:
                 self.core.dependencies.append(requirement)
 
     def add_licenses(self, expressions: Iterable[str]) -> None:
-        """A project that gives no expression gets none: a partial one would misstate its terms."""
+        """Adds to the licence expression.
+
+        A project that gives no expression gets none: a partial one would misstate its terms.
+        """
         if isinstance(self.core.license, str):
             self.core.license = conjunction(self.core.license, expressions)
 

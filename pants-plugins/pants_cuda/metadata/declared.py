@@ -27,7 +27,10 @@ from pants_cuda.metadata.tables import table_at
 
 @dataclass(frozen=True)
 class Declared:
-    """What is wrong with the file is left for the tool or the backend that uses it to explain."""
+    """A `pyproject.toml`, as far as planning reads it.
+
+    What is wrong with the file is left for the tool or the backend that uses it to explain.
+    """
 
     text: str | None = None  # None if there is no file.
 
@@ -98,6 +101,6 @@ async def read_declared(path: str) -> Declared:
 
 
 async def declared_among(files: Mapping[str, FileEntry], path: str) -> Declared:
-    """For a project whose files aren't the repository's."""
+    """Reads `pyproject.toml` from these files, for a project that isn't in the repository."""
     wanted = [files[path]] if path in files else []
     return await _declared_in(await create_digest(CreateDigest(wanted)))

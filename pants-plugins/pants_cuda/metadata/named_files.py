@@ -29,7 +29,7 @@ def _setuptools_table(document: dict[str, Any]) -> dict[str, Any]:
 
 
 def _entry_modules(document: dict[str, Any]) -> set[str]:
-    """As paths with no suffix."""
+    """The modules of the entry points, as paths with no suffix."""
     project = document["project"]
     groups = [table_at(project, "scripts"), table_at(project, "gui-scripts")]
     groups += [table_at(project, "entry-points", g) for g in table_at(project, "entry-points")]
@@ -46,7 +46,7 @@ def _tops(shipped: Collection[str]) -> set[str]:
 
 
 def globs_to_list(document: dict[str, Any], shipped: Collection[str]) -> Iterator[str]:
-    """From the project's folder: all the files that `missing_files` must know of.
+    """Globs, from the project's folder, for all the files that `missing_files` must know of.
 
     A `packages.find` of the whole folder would also find tests and examples, which the project
     didn't ask for by name. So only the packages that it names, or that the wheel has, are listed.

@@ -63,7 +63,10 @@ def beside(pyproject: str, name: str) -> str:
 
 
 def license_globs(document: dict[str, Any]) -> list[Any]:
-    """Where [project] has no `license-files`, those that other backends would ship."""
+    """Globs for the licence files.
+
+    Where [project] has no `license-files`, they are those that other backends would ship.
+    """
     lists = (
         document["project"].get("license-files"),
         table_at(document, "tool", "setuptools").get("license-files"),

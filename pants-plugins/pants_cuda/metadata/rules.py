@@ -91,7 +91,7 @@ async def version_in_checkout(
 
 
 async def version_from_git(request: ProjectRequest) -> FoundVersion | None:
-    """For a project's own backend, whose sandbox has no history."""
+    """The version that git gives, for a project's own backend, whose sandbox has no history."""
     document = (await read_declared(request.path)).document if request.in_checkout else {}
     if scm.settings_in(document) is None and not scm.hatch_hook(document):
         return None

@@ -15,7 +15,10 @@ def hatch_hook(document: dict[str, Any]) -> dict[str, Any]:
 
 
 def settings_in(document: dict[str, Any]) -> dict[str, Any] | None:
-    """In setuptools-scm's spelling. None if the project doesn't take its version from git."""
+    """The settings for a version from git, in setuptools-scm's spelling.
+
+    None if the project doesn't take its version from git.
+    """
     tool, hatch = table_at(document, "tool"), table_at(document, "tool", "hatch", "version")
     if hatch.get("source") == "vcs":
         raw = table_at(hatch, "raw-options")

@@ -7,7 +7,7 @@ from typing import Any
 
 
 def table_at(document: object, *keys: str) -> dict[str, Any]:
-    """Empty if there is no table there."""
+    """The table that the keys lead to, or an empty one."""
     for key in keys:
         document = document.get(key) if isinstance(document, dict) else None
     return document if isinstance(document, dict) else {}

@@ -17,7 +17,7 @@ class TrackedJob:
 
 
 def git_files(root: str, *flags: str) -> list[str]:
-    """Those that are on the disk, by their paths from the folder."""
+    """The files that `git ls-files` names and the disk has, by their paths from the folder."""
     argv = ("git", "ls-files", "-z", *flags)
     with suppress(FileNotFoundError):
         listed = os.fsdecode(subprocess.run(argv, cwd=root, capture_output=True).stdout)

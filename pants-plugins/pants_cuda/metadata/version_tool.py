@@ -42,7 +42,10 @@ def _configuration(
 
 
 def _check_history(config: Any, state: Any) -> None:
-    """Where setuptools-scm can't see the tags, it goes on with a version that is wrong."""
+    """Refuses a checkout whose tags can't be read.
+
+    Where setuptools-scm can't see the tags, it goes on with a version that is wrong.
+    """
     from vcs_versioning._backends._git import GitWorkdir
 
     workdir = config.discover_workdir()

@@ -27,7 +27,10 @@ class Toolchain:
     installed: Installed | None = None
 
     def find(self, name: str) -> Part | None:
-        """Looks in the plugin's own locks for a library that the user's lock doesn't have."""
+        """The part of this name, if any.
+
+        It looks in the plugin's own locks for a library that the user's lock doesn't have.
+        """
         optional = name == "nvvm" or name.startswith(("lib/", "static/"))
         names = (self.lock.version, f"libraries{self.toolkit.major}") if optional else ()
         locks = filter(None, (self.lock, *map(shipped_lock, names)))
@@ -48,7 +51,7 @@ class PartOf:
 
     @property
     def packages(self) -> tuple[Package, ...]:
-        """An installed toolkit has none."""
+        """The packages that make it up. An installed toolkit has none."""
         return self.source.packages if isinstance(self.source, Part) else ()
 
     def package(self, name: str) -> Package | None:

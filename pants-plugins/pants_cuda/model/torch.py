@@ -39,7 +39,7 @@ class Torch:
 
     @property
     def label(self) -> str:
-        """Such as `2.11`."""
+        """Its series, such as `2.11`."""
         return f"{self.series[0]}.{self.series[1]}"
 
     @property

@@ -48,7 +48,10 @@ _GCC_LICENSE = "GPL-3.0-or-later WITH GCC-exception-3.1"
 
 
 def prebuilt(node: Node, platform: Platform) -> Dependency:
-    """Without a `package`, the libraries are linked against but not shipped."""
+    """Describes a `cuda_prebuilt_library`.
+
+    Without a `package`, the libraries are linked against but not shipped.
+    """
     origin, folder = InRepository(node.address), folder_of(node.package)
     files = [file for file in node.files if platform.is_library(file)]
     shipped = [f for f in files if node.package is not None and not f.lower().endswith(".a")]
@@ -130,7 +133,10 @@ def cuda(
 
 
 def static_library(name: str, toolchain: Toolchain, platform: Platform) -> Dependency | None:
-    """For a key of `STATIC_LIBS`. None unless the lock has its archives, as it may of NVRTC."""
+    """Describes a key of `STATIC_LIBS`.
+
+    None unless the lock has its archives, as it may of NVRTC.
+    """
     part_name = f"static/{STATIC_LIBS[name]}/{platform.tag}"
     if not toolchain.find(part_name):
         return None
@@ -182,14 +188,20 @@ def _driver(name: str, toolchain: Toolchain, platform: Platform) -> Dependency:
 
 
 def _stub(part: PartOf, file: str, name: str, platform: Platform) -> LinkInput:
-    """NVIDIA publishes stubs for x86-64 Linux alone. The other platforms' are made from those."""
+    """The stub to link for one of NVIDIA's libraries.
+
+    NVIDIA publishes stubs for x86-64 Linux alone. The other platforms' are made from those.
+    """
     return LinkInput(part, f"stubs/lib{file}.so", AS_IS if platform == LINUX_X86_64 else STUB, name)
 
 
 def _cuda_lib(
     lib: CudaLib, toolchain: Toolchain, variant: Variant, *, linked: bool, home: str | None
 ) -> Dependency:
-    """`home` is the folder to ship it in, if any. It isn't linked if only another needs it."""
+    """Describes one of `cuda_libs`.
+
+    `home` is the folder to ship it in, if any. It isn't linked if only another needs it.
+    """
     platform, major = variant.platform, toolchain.toolkit.major
     if platform.windows and not lib.on_windows:
         raise CudaError(

@@ -16,7 +16,10 @@ from pants_cuda.sandbox.layout import LOCKED_MOUNTS
 
 
 def locked_dependency(node: Node, platform: Platform, more: Iterable[str] = ()) -> Dependency:
-    """`more` are libraries to link beside those that the target lists."""
+    """Describes it for one platform.
+
+    `more` are libraries to link beside those that the target lists.
+    """
     locked = node.locked
     assert locked
     part = locked.lock.find(f"library/{platform.tag}")

@@ -30,14 +30,20 @@ def _cccl_package(toolchain: Toolchain) -> Package | None:
 
 
 def toolkit_license(lib: CudaLib, toolchain: Toolchain) -> Iterator[Files]:
-    """The text in nvJitLink's wheels is too old to list it as distributable, unlike conda's."""
+    """The toolkit's licence, where a library has to ship with it.
+
+    The text in nvJitLink's wheels is too old to list it as distributable, unlike conda's.
+    """
     package = _cccl_package(toolchain)
     if lib.name == "nvjitlink" and package and package.source == CONDA:
         yield Files(_licences_of(package), "LICENSE", f"{lib.name}/cuda-toolkit")
 
 
 def of_compiler(binary: Binary) -> Iterator[Dependency]:
-    """GCC's and glibc's own pieces need none, by the exceptions in their licences."""
+    """The notices for what the compiler links in.
+
+    GCC's and glibc's own pieces need none, by the exceptions in their licences.
+    """
     if not binary.platform.windows:
         return
     gcc = binary.host.part(binary.platform)
@@ -55,7 +61,10 @@ def of_compiler(binary: Binary) -> Iterator[Dependency]:
 
 
 def cccl(toolchain: Toolchain) -> Dependency:
-    """Most of its packages hold only NVIDIA's own licence, so the text is from one that has all."""
+    """The notice for CCCL's headers.
+
+    Most of its packages hold only NVIDIA's own licence, so the text is from one that has all.
+    """
     (with_text,) = tool_part(NOTICES).packages
     return Dependency(
         "cccl",
@@ -66,7 +75,10 @@ def cccl(toolchain: Toolchain) -> Dependency:
 
 
 def pytorch(binary: Binary, torch: Torch) -> Dependency:
-    """Much of its API is inline, and so is the pybind11 that comes with it."""
+    """The notice for PyTorch's headers.
+
+    Much of its API is inline, and so is the pybind11 that comes with it.
+    """
     assert binary.torch_api
     part = torch_dependency.part(NOTICES, binary.torch_api, torch, binary.platform)
     texts = Files(part, "(?P<path>.*)", "pytorch")

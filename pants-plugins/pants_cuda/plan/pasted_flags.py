@@ -19,7 +19,10 @@ def asks_for_openmp(settings: Settings) -> bool:
 
 
 def link_flags_without_openmp(settings: Settings) -> tuple[str, ...]:
-    """The wheel's own copy of the runtime is linked instead."""
+    """The link's flags, less those for OpenMP.
+
+    The wheel's own copy of the runtime is linked instead.
+    """
     options = flags.gcc_options(settings.link_flags)
     return tuple(word for option in options if not _is_openmp(option) for word in option.words)
 

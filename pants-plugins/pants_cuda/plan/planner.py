@@ -166,7 +166,7 @@ class _Planner:
         return self._planned[node.address, choice]
 
     def device_code(self, node: Node, choice: _Choice) -> DeviceCode:
-        """Its dependencies lend only their headers."""
+        """Plans a `cuda_device_code`. Its dependencies lend only their headers."""
         sources = self.sources(node, choice)
         if not sources or any(source.language != CUDA for source in sources):
             raise CudaError(

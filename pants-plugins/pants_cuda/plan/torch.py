@@ -38,7 +38,10 @@ def api_of(plan: Plan) -> str | None:
 
 
 def toolchain_for(torch: Torch, platform: Platform, toolchains: Sequence[Toolchain]) -> Toolchain:
-    """That of the release's own CUDA, or else the nearest of its major, and an older one first."""
+    """The toolchain that suits a PyTorch release best.
+
+    It is that of the release's own CUDA, or else the nearest of its major, and an older one first.
+    """
     wanted = locked_build(torch, platform).cuda_version or (0, 0)
 
     def distance(toolchain: Toolchain) -> tuple[bool, bool, int]:
@@ -125,7 +128,10 @@ def _defines(binary: Binary, api: str) -> tuple[str, ...]:
 def _compilations(
     compilation: Compilation, api: str, binary: Binary, torch: Torch
 ) -> Iterator[Compilation]:
-    """With the flags of `torch.utils.cpp_extension`, before the target's own so that those win."""
+    """Adds PyTorch's headers, and the flags of `torch.utils.cpp_extension`.
+
+    Those come before the target's own, so that these win.
+    """
     own = compilation.settings
     common = Settings(defines=_defines(binary, api), host_flags=(f"-std={torch.lock.standard}",))
     compilation = torch_dependency.with_headers(compilation, binary, api, torch)

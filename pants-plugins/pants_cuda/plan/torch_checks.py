@@ -67,7 +67,7 @@ def check_build_requirements(node: Node) -> None:
 
 
 def check_runtime(binaries: Iterable[Binary], variant: Variant, torch: Torch) -> None:
-    """For a wheel that will use the CUDA libraries that come with PyTorch."""
+    """Refuses a wheel that should use the CUDA libraries that come with PyTorch, and can't."""
     build = locked_build(torch, variant.platform)
     for binary in binaries:
         if binary.toolchain is None:

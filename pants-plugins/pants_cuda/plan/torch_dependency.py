@@ -19,7 +19,10 @@ _CUDA_HEADERS = ("cublas", "curand", "cusolver", "cusparse")
 
 
 def part(name: str, api: str, torch: Torch, platform: Platform) -> PartOf:
-    """The stable interface is the same everywhere, so one download serves all platforms."""
+    """A part of the PyTorch build that serves this API and platform.
+
+    The stable interface is the same everywhere, so one download serves all platforms.
+    """
     own = locked_build(torch, platform)
     if api == FULL:
         return torch.part(name, own)

@@ -52,7 +52,10 @@ def path_of(output_path: OutputPathField) -> str:
 
 
 def libraries_folder(program: str) -> str:
-    """Its own, since two programs in one folder may build a sidecar for different SMs."""
+    """The folder of a program's libraries.
+
+    It is its own, since two programs in one folder may build a sidecar for different SMs.
+    """
     return f"{posixpath.basename(program).replace('.', '_')}_libs"
 
 
@@ -71,7 +74,10 @@ def _placed(node: Node, address: Address, path: str) -> Node:
 
 
 async def _shipped(supplies: Sequence[Supply]) -> list[FileEntry]:
-    """A prebuilt `libx.so.2.5` is needed as `libx.so.2`, so it takes that name if none has it."""
+    """The libraries that go with a program.
+
+    A prebuilt `libx.so.2.5` is needed as `libx.so.2`, so it takes that name if none has it.
+    """
     files = {file.path: file for supply in supplies for file in supply.ship}
     prebuilt = {f.path: f for s in supplies if s.dependency.package is not None for f in s.ship}
     if prebuilt:

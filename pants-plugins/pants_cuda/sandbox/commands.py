@@ -15,14 +15,14 @@ _REPORTED: set[bytes] = set()
 
 
 def _pass_on(stderr: bytes) -> None:
-    """Each report once, though the passes for all SMs look for the same files."""
+    """Writes each report to our stderr once, though the passes for all SMs make the same ones."""
     for report in {found[0] for found in REPORT.finditer(stderr)} - _REPORTED:
         _REPORTED.add(report)
         os.write(sys.stderr.fileno(), report)
 
 
 def run_all(steps: Steps) -> str:
-    """Returns what the commands printed. No argument meets a shell."""
+    """Runs the commands, and returns what they printed. No argument meets a shell."""
     done = subprocess.run(steps.argv, env=steps.environment, capture_output=True)
     _pass_on(done.stderr)
     if done.returncode:
@@ -39,7 +39,10 @@ def unpack(path: str) -> None:
 
 
 def write_packed(path: str, content: bytes) -> None:
-    """Preprocessed text shrinks tenfold, which makes it cheap to cache and to send."""
+    """Writes `<path>.zst`.
+
+    Preprocessed text shrinks tenfold, which makes it cheap to cache and to send.
+    """
     from compression import zstd  # pants: no-infer-dep
 
     with open(f"{path}.zst", "wb") as packed:

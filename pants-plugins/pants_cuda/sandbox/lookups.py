@@ -14,7 +14,10 @@ REPORT = re.compile(rb"\0([^\0])([^\0]*)\0")
 
 
 class Lookups(NamedTuple):
-    """Paths are from the sandbox's root, spelt as the program spelt them."""
+    """What a step looked for in vain.
+
+    Paths are from the sandbox's root, spelt as the program spelt them.
+    """
 
     watched: bool  # Whether any compiler or linker ran with the library loaded.
     opened: frozenset[str]  # Files that a program tried to read.

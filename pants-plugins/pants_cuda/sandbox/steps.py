@@ -58,7 +58,10 @@ class Steps(NamedTuple):
 
     @property
     def argv(self) -> tuple[str, ...]:
-        """Each list of words follows its length, so that no word needs quoting."""
+        """The launcher's command.
+
+        Each list of words follows its length, so that no word needs quoting.
+        """
         lists = (self.packed, *self.commands)
         words = (word for items in lists for word in (str(len(items)), *items))
         return (f"{LAUNCHER}/launcher", *words)
@@ -69,7 +72,10 @@ class Steps(NamedTuple):
 
 
 def explain_failure(status: int, stdout: bytes, stderr: bytes) -> str:
-    """The launcher's stdout is what the commands printed. Its stderr names the one that failed."""
+    """The message for steps that failed.
+
+    The launcher's stdout is what the commands printed. Its stderr names the one that failed.
+    """
     output = stdout.decode(errors="replace")
     program = posixpath.basename(without_reports(stderr).strip())
     if status in _KILLED or any(sign in f"\n{output}" for sign in _SIGNS_OF_NO_MEMORY):

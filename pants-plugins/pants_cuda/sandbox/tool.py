@@ -73,7 +73,10 @@ def _typed(value: Any) -> Any:
 
 
 def _end_with_pants() -> None:
-    """Nobody reads our output once Pants has died. It gives each step a process group."""
+    """Waits until nobody reads our output, as when Pants has died, and then kills the step.
+
+    Pants gives each step a process group.
+    """
     watched = select.poll()
     watched.register(sys.stdout, 0)
     watched.poll()

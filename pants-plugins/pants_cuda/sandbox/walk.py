@@ -8,7 +8,10 @@ from pathlib import Path
 
 
 def files_below(folder: Path, above: tuple[str, ...] = ()) -> Iterator[Path]:
-    """Links are followed, but not those that lead back to a folder above them."""
+    """Every file below a folder.
+
+    Links are followed, but not those that lead back to a folder above them.
+    """
     real = os.path.realpath(folder)
     if os.path.isdir(real) and not any(f"{path}/".startswith(f"{real}/") for path in above):
         for entry in list(os.scandir(folder)):

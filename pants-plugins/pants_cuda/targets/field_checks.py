@@ -20,7 +20,7 @@ def strings(value: object) -> tuple[str, ...]:
 
 
 def include_dirs(values: Iterable[str], folder: str) -> tuple[str, ...]:
-    """As paths from the root, which a value can also name itself by starting with `//`."""
+    """The folders as paths from the root. A value can start there itself, with `//`."""
     resolved = []
     for value in values:
         path = value[2:] if value.startswith("//") else posixpath.join(folder, value)

@@ -147,7 +147,10 @@ class SkipCommandsField(StringSequenceField):
 
 
 def _requirements(values: Iterable[str]) -> tuple[str, ...]:
-    """pip installs these on the build's own Python, so extras and markers mean what they say."""
+    """Checks a project's `build_requirements`.
+
+    pip installs these on the build's own Python, so extras and markers mean what they say.
+    """
     values = _arguments(values)
     field_checks.requirements(re.sub(r"\[[\w, .-]*\]|;.*", "", value) for value in values)
     return values

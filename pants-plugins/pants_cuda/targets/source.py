@@ -30,7 +30,10 @@ _RawString = Optional[str]
 
 
 def _of_form(pattern: str, example: str) -> Any:
-    """The refusal leaves the value out, since an address may hold a password."""
+    """A check that a value matches the pattern.
+
+    The refusal leaves the value out, since an address may hold a password.
+    """
 
     def check(value: str) -> str:
         if not re.fullmatch(pattern, value, re.ASCII) or not value.isprintable():
@@ -107,12 +110,15 @@ class PatchesField(MultipleSourcesField):
 
     @property
     def globs(self) -> tuple[str, ...]:
-        """The lock is among them, so that Pants knows which target a change to it concerns."""
+        """The patches and the lock. Pants then knows which target a change to the lock concerns."""
         name = "-".join((self.address.target_name, *self.address.parameters.values()))
         return (*(self.value or ()), f"{name}.lock")
 
     def path_globs(self, unmatched_build_file_globs: Any) -> PathGlobs:
-        """A file may be missing: the target's own error then says what to do."""
+        """Globs that needn't match.
+
+        A file may be missing: the target's own error then says what to do.
+        """
         return PathGlobs(map(escape_glob, (*self.paths, self.lock_path)))
 
 

@@ -103,7 +103,10 @@ class LockField(OptionalSingleSourceField):
         return str(posixpath.join(self.address.spec_path, self.globs[0]))
 
     def path_globs(self, unmatched_build_file_globs: Any) -> PathGlobs:
-        """The file may be missing: the toolchain's own error then says how to write it."""
+        """A glob that needn't match.
+
+        The file may be missing: the toolchain's own error then says how to write it.
+        """
         return PathGlobs([self.path])
 
 

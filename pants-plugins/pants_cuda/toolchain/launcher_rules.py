@@ -50,7 +50,10 @@ async def build_helper(
 
 @rule
 async def build_launcher(host: HostCompiler) -> Launcher:
-    """With the build's own release of gcc, so that a native build fetches no other."""
+    """Builds the launcher and `lookups.so`.
+
+    It takes the build's own release of gcc, so that a native build fetches no other.
+    """
     python = await part_files(PartOf("python", tool_part("python")), **implicitly())
     found = next(file for path, file in python.files.items() if "/libzstd.so.1." in path)
     zstd, gcc = moved(found, "libzstd.so.1"), await fetch_part(host.part(LINUX_X86_64))

@@ -26,7 +26,10 @@ _PYBIND11_MACROS = ("PYBIND11_COMPILER_TYPE", "PYBIND11_STDLIB", "PYBIND11_BUILD
 
 
 def _pybind11_abi(wheel: zipfile.ZipFile) -> dict[str, str]:
-    """Before 2.9, modules share types only if they name the compiler that built PyTorch."""
+    """The macros that name PyTorch's compiler to pybind11, where it needs them.
+
+    Before 2.9, modules share types only if they name the compiler that built PyTorch.
+    """
     if b'f"_PYBIND11_{name}"' not in wheel.read("torch/utils/cpp_extension.py"):
         return {}
     found = _PYBIND11_ABI.search(wheel.read("torch/lib/libtorch_python.so"))
@@ -36,7 +39,7 @@ def _pybind11_abi(wheel: zipfile.ZipFile) -> dict[str, str]:
 def keep_package_files(
     wheel: zipfile.ZipFile, names: Iterable[str], folder: Path
 ) -> dict[str, str]:
-    """Returns the macros that `cpp_extension` defines for pybind11."""
+    """Copies the files out, and returns the macros that `cpp_extension` defines for pybind11."""
 
     def write(path: str, content: bytes) -> None:
         (folder / path).parent.mkdir(parents=True, exist_ok=True)

@@ -49,7 +49,10 @@ def _symbol_lines(library: Path) -> Iterator[str]:
 
 
 def _copy_stable_headers(every: Path, stable: Path) -> None:
-    """With nothing else in reach, inline code of the full API can't get into a stable build."""
+    """Copies the stable API's headers, and those that they include.
+
+    With nothing else in reach, inline code of the full API can't get into a stable build.
+    """
     names = [path.relative_to(every).as_posix() for path in every.rglob("*.h")]
     queue = list(filter(_STABLE_HEADER.fullmatch, names))
     left = set(names).difference(queue)
@@ -62,7 +65,10 @@ def _copy_stable_headers(every: Path, stable: Path) -> None:
 
 
 def _fix_pybind11_abi(include: Path, macros: dict[str, str]) -> None:
-    """Every route then shares types with PyTorch's modules, as `cpp_extension`'s flags make it."""
+    """Defines the macros in pybind11's header.
+
+    Every route then shares types with PyTorch's modules, as `cpp_extension`'s flags make it.
+    """
     if macros:
         header = include / "pybind11/detail/internals.h"
         lines = (f'#ifndef {name}\n#define {name} "{v}"\n#endif\n' for name, v in macros.items())

@@ -40,7 +40,7 @@ class Archive:
         self._directory: list[bytes] = []
 
     def add(self, path: str, content: str | bytes, *, executable: bool = False) -> Stored:
-        """`content` is a file to copy, or the bytes themselves."""
+        """Writes a member. `content` is a file to copy, or the bytes themselves."""
         with io.BytesIO(content) if isinstance(content, bytes) else open(content, "rb") as source:
             size = source.seek(0, io.SEEK_END)
             source.seek(0)

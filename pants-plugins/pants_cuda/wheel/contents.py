@@ -79,7 +79,10 @@ class Contents:
         )
 
     def add_file(self, source: str, path: str, *, executable: bool = False) -> None:
-        """A library must earn the platform tag even when it comes in as a resource."""
+        """Add a file, as a binary if it is one.
+
+        A library must earn the platform tag even when it comes in as a resource.
+        """
         with open_image(source) as image:
             native = is_library(image)
         if native:

@@ -24,7 +24,10 @@ def check_layout(contents: Contents, project: str) -> None:
 
 
 def _check_source_roots(contents: Contents, project: str) -> None:
-    """A package below a folder that is no package is the mark of a missing source root."""
+    """Refuses Python files that would be installed outside their package.
+
+    A package below a folder that is no package is the mark of a missing source root.
+    """
     modules = sorted(path.split("/") for path in contents.members if path.endswith(".py"))
     at_top = {parts[0] for parts in modules}
     native = {b.path.split("/")[0] for b in contents.binaries.values() if b.target and b.folder}

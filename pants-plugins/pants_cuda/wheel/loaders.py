@@ -145,7 +145,10 @@ def _relative(path: str, folder: str) -> str:
 
 
 def _looks_elsewhere(extension: NativeMember, needs: dict[str, Needs]) -> bool:
-    """Windows has no RPATH: unasked, it searches only the extension's own folder."""
+    """Whether an extension needs a DLL from another folder.
+
+    Windows has no RPATH: unasked, it searches only the extension's own folder.
+    """
     return any(
         part.folder != extension.folder
         or needs[part.path].nvidia

@@ -31,7 +31,10 @@ _ROBIN_MAP = "nanobind/ext/robin_map/include/tsl/robin_map.h"
 
 
 async def _of_build_requirements(origin: PipPackages) -> list[Dependency]:
-    """What Cython writes is the project's own, by Cython's terms. The others lend headers."""
+    """The notices for an extension's build requirements.
+
+    What Cython writes is the project's own, by Cython's terms. The others lend headers.
+    """
     files = await files_in(await fetch_packages(origin))
     listed = [file for path, file in files.items() if is_metadata(path)]
     found = []
@@ -50,7 +53,10 @@ async def _of_build_requirements(origin: PipPackages) -> list[Dependency]:
 
 
 async def _robin_map(origin: PipPackages) -> list[Supply]:
-    """nanobind compiles it in, and has its licence only at the top of its headers."""
+    """The licence of robin-map.
+
+    nanobind compiles it in, and has that only at the top of its headers.
+    """
     header = (await files_in(await fetch_packages(origin))).get(_ROBIN_MAP)
     if header is None:
         return []

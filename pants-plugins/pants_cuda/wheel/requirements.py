@@ -55,7 +55,10 @@ def _floor(wanted: Requirement, imported: set[str]) -> _Release:
 
 
 def _releases(wanted: Requirement) -> dict[_Release, set[str]]:
-    """The functions that each brought, as build-support/write_cuda_symbols.py found them."""
+    """Each release of a library with the functions that it brought.
+
+    build-support/write_cuda_symbols.py found them.
+    """
     with open(os.path.join(os.path.dirname(__file__), "cuda_symbols.json"), "rb") as file:
         known = json.load(file)["projects"].get(f"{wanted.project} {wanted.major}", {})
     return {

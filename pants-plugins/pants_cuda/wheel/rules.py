@@ -114,7 +114,10 @@ class TargetsChecked:
 
 @rule
 async def check_targets(request: ChecksRequest) -> TargetsChecked:
-    """A rule of its own, so that a target with many wheels is warned about once."""
+    """Checks a wheel's targets for what is unused or hidden, and for their licences.
+
+    It is a rule of its own, so that a target with many wheels is warned about once.
+    """
     address = request.plans.target.address
     targets = await transitive_targets(TransitiveTargetsRequest([address]), **implicitly())
     await report_unused(request.plans, targets.dependencies, request.project, request.built)

@@ -12,7 +12,7 @@ from pants_cuda.loader.builds import ZSTD_SINCE
 
 
 def total(sizes: Iterable[dict[str, int]]) -> dict[str, int]:
-    """Bytes by architecture, in order."""
+    """Sums the bytes of each architecture, in order."""
     sums: dict[str, int] = {}
     for part in sizes:
         for arch, size in part.items():
@@ -21,7 +21,10 @@ def total(sizes: Iterable[dict[str, int]]) -> dict[str, int]:
 
 
 def driver_for(library: Library, cuda: tuple[int, int] | None) -> str | None:
-    """None if there is no CUDA in it, or its release is unknown, as a prebuilt's can be."""
+    """The oldest driver that a library runs on.
+
+    None if there is no CUDA in it, or its release is unknown, as a prebuilt's can be.
+    """
     if cuda is None:
         return None
     only_ptx = bool(library.ptx) and not library.cubins
@@ -36,7 +39,10 @@ def driver_for(library: Library, cuda: tuple[int, int] | None) -> str | None:
 
 
 def oldest_driver(drivers: Iterable[tuple[str, str | None]]) -> str | None:
-    """Given each library's load name and driver: one build of every name has to run."""
+    """The oldest driver on which one build of every name runs.
+
+    It is given each library's load name and driver.
+    """
     choices: dict[str, list[str]] = {}
     for name, driver in drivers:
         if driver:

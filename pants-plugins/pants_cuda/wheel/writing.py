@@ -81,7 +81,10 @@ def _gather(job: WheelJob) -> Contents:
 
 
 def _add_version_files(contents: Contents, project: Metadata) -> None:
-    """Their paths are from the project's folder, so they may start with a source root."""
+    """Adds the files that the project's version is written to.
+
+    Their paths are from the project's folder, so they may start with a source root.
+    """
     folders = {os.path.dirname(path) for path in contents.members}
     for file, text in project.version_files.items():
         parts = file.split("/")

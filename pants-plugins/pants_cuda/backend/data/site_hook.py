@@ -39,13 +39,19 @@ def describe_platform() -> None:
 
 
 def count_temporary_names(tempfile: Any) -> None:
-    """A random name would reach commands and files, and no two passes would agree."""
+    """Has `tempfile` number its files.
+
+    A random name would reach commands and files, and no two passes would agree.
+    """
     names = map("{:08d}".format, itertools.count())
     tempfile._get_candidate_names = lambda: names
 
 
 def store_wheels(zipfile: Any) -> None:
-    """The backend's wheel is only unpacked again, and compressing it can take most of a pass."""
+    """Has `zipfile` write wheels uncompressed.
+
+    The backend's wheel is only unpacked again, and compressing it can take most of a pass.
+    """
     write = zipfile.ZipFile._open_to_write
 
     def stored(archive: Any, info: Any, force_zip64: bool = False) -> Any:
@@ -57,7 +63,10 @@ def store_wheels(zipfile: Any) -> None:
 
 
 def fork_workers(multiprocessing: Any) -> None:
-    """From 3.14 on they would come from a server, whose socket the build can't reach."""
+    """Has `multiprocessing` fork its workers.
+
+    From 3.14 on they would come from a server, whose socket the build can't reach.
+    """
     multiprocessing.context._default_context._default_context = multiprocessing.get_context("fork")
 
 

@@ -66,7 +66,10 @@ class Compiles:
     def record(
         self, shim: ShimCall, tool: str, source: str, words: Sequence[str], *, native: bool
     ) -> CompileCall:
-        """A path doesn't name a source, nor a command a compile: builds write files over."""
+        """Notes a compile under a new key.
+
+        A path doesn't name a source, nor a command a compile: builds write files over.
+        """
         facts = (tool, shim.folder, source, tuple(words))
         file = shim.real(source)
         content = None if is_untouched(file) else sha256_of(str(file))

@@ -57,7 +57,10 @@ class DeviceLinks:
             nvcc(shim, flags.nvcc_options((*own, "-dlink", "-o", output)), trial=False)
 
     def _for_windows(self, shim: ShimCall, options: Sequence[Option]) -> bytes:
-        """As for a native target, in this tool's own sandbox, which has the same mounts."""
+        """Links device code for Windows as for a native target, and returns the object.
+
+        It runs in this tool's own sandbox, which has the same mounts.
+        """
         words = flags.without(options)
         archs = flags.without(o for o in options if o.name in flags.CHOOSE_SMS)
         settings = Settings(nvcc_flags=(*flags.for_device_link([words]), *archs))

@@ -63,7 +63,10 @@ endian = 'little'
 
 
 def _python_library(machine: BuildMachine) -> str:
-    """On Linux the interpreter supplies its symbols, and a link drops this file."""
+    """The path of Python's library.
+
+    On Linux the interpreter supplies its symbols, and a link drops this file.
+    """
     python = machine.bench.python
     if machine.bench.platform.windows:
         return f"{_CPYTHON}/lib/python{python.digits}.lib"
@@ -112,7 +115,7 @@ def add_startup_module(machine: BuildMachine, name: str, settings: object) -> No
 
 
 def add_python(machine: BuildMachine, call: BackendCall) -> None:
-    """A virtual environment with the build's requirements."""
+    """Makes a virtual environment with the build's requirements."""
     platform, python = machine.bench.platform, machine.bench.python
     (program,) = machine.real(paths.seen(paths.INTERPRETER)).glob("bin/*")
     for name in ("python", "python3", f"python{python.name}"):
@@ -147,7 +150,10 @@ def add_python(machine: BuildMachine, call: BackendCall) -> None:
 
 
 def _cache_lines(values: Mapping[str, str]) -> str:
-    """Unlike arguments, these yield to the project's own, and draw no warning if unread."""
+    """Sets the values in CMake's cache.
+
+    Unlike arguments, these yield to the project's own, and draw no warning if unread.
+    """
     return "".join(f'set({name} "{value}" CACHE STRING "")\n' for name, value in values.items())
 
 
@@ -191,7 +197,10 @@ def _cmake_variables(machine: BuildMachine) -> dict[str, str]:
 
 
 def _reacts_to_fixed_time(machine: BuildMachine, sources: Iterable[str]) -> bool:
-    """ggml, for one, takes that variable for a distribution's build, and turns its SIMD off."""
+    """Whether the project's CMake files test for `SOURCE_DATE_EPOCH`.
+
+    ggml, for one, takes that variable for a distribution's build, and turns its SIMD off.
+    """
     lists = (path for path in sources if path.endswith(("/CMakeLists.txt", ".cmake")))
     asks = re.compile(rb"DEFINED\s+ENV\{SOURCE_DATE_EPOCH\}")
     return any(asks.search(machine.real(path).read_bytes()) for path in lists)

@@ -58,7 +58,10 @@ class PinnedGit:
             self.unpinned[address] = ""
 
     def _own_commit(self, named: re.Match[str]) -> str:
-        """Patches and submodules give the pinned files a commit of their own."""
+        """The commit that we serve for one that the build names.
+
+        Patches and submodules give the pinned files a commit of their own.
+        """
         return next((e.head for e in self._pinned if e.commit.startswith(named[0])), named[0])
 
     def _origin(self, shim: ShimCall) -> str | None:

@@ -142,7 +142,10 @@ class Layout:
                     yield posixpath.join(folder, posixpath.basename(path)), (file, link)
 
     def best_first(self) -> list[str]:
-        """A package's own loader looks in the package, and by the name that has no version."""
+        """The binaries' paths, with those that are best to keep first.
+
+        A package's own loader looks in the package, and by the name that has no version.
+        """
         packages = {p.partition("/")[0] for p in self.files if p.endswith("/__init__.py")}
 
         def rank(path: str) -> tuple[bool, bool, bool, int, str]:

@@ -84,7 +84,10 @@ class Links:
         return read_link_line(self._machine, shim, options)
 
     def maker_of(self, file: Path) -> LinkRecord | None:
-        """Links with equal inputs have one id, and are told apart by the file's name."""
+        """The link that made a file, if any did.
+
+        Links with equal inputs have one id, and are told apart by the file's name.
+        """
         if (link := self.by_path.get(self._machine.seen(file))) and file.name.endswith(
             (".a", ".lib")
         ):

@@ -65,12 +65,15 @@ class BuildMachine:
 
     @property
     def pairs(self) -> list[str]:
-        """For `confine.c`."""
+        """The arguments of `confine.c`: each path of the build's, and where that really is."""
         ordered = sorted(self._pairs.items(), key=lambda pair: -len(pair[0]))
         return [*(path for pair in ordered for path in pair), "", self.root]
 
     def real(self, path: str, folder: str = "/") -> Path:
-        """Mounts are links in the root, so each path of the build's leads on from there."""
+        """Where a path of the build's really is.
+
+        Mounts are links in the root, so each path of the build's leads on from there.
+        """
         return Path(self.root + posixpath.normpath(posixpath.join(folder, path)))
 
     def seen(self, real: Path) -> str:
@@ -87,7 +90,7 @@ class BuildMachine:
             self.link(path, Path(self._pairs[path]))
 
     def link(self, path: str, target: Path) -> None:
-        """The first link of a name stays."""
+        """Makes a symbolic link. The first link of a name stays."""
         self.real(path).parent.mkdir(parents=True, exist_ok=True)
         if not os.path.lexists(self.real(path)):
             self.real(path).symlink_to(target)
@@ -128,7 +131,10 @@ class BuildMachine:
         return found
 
     def _add_shim(self, path: str) -> None:
-        """A copy, since programs follow links to learn what they are called."""
+        """Puts a copy of the shim at a path.
+
+        Programs follow links to learn what they are called.
+        """
         self.write(path, Path(paths.HELPERS, "shim").read_bytes()).chmod(0o755)
 
     def _add_programs(self) -> None:
@@ -160,7 +166,7 @@ class BuildMachine:
                     self.mount(paths.seen(str(file)), DATA / name)
 
     def _add_toolkit(self) -> None:
-        """Builds know a toolkit only as one tree, with NVIDIA's layout."""
+        """Joins the toolkit's parts into one tree with NVIDIA's layout, as builds expect."""
         toolkit, library = paths.TOOLKIT, f"{paths.TOOLKIT}/lib"
         self._add_shim(f"{toolkit}/bin/nvcc")
         self.mount(REAL_NVCC, f"{paths.TOOLKIT_PARTS}/nvcc/bin/nvcc")

@@ -79,7 +79,7 @@ class MsvcFlags:
         return [word for option in options for word in self._translated(option)]
 
     def for_nvcc(self, options: Iterable[Option]) -> Iterator[Option]:
-        """With what nvcc hands to the host compiler translated."""
+        """nvcc's options, with what it hands to the host compiler translated."""
         for option in options:
             if option.name == "-Xcompiler":
                 items = flags.nvcc_lists([option], option.name)

@@ -32,7 +32,7 @@ def targets_in(text: str) -> dict[str, str]:
 
 
 def without_commands(text: str, globs: Sequence[str]) -> str:
-    """The custom commands that match only write placeholders."""
+    """Makes the custom commands whose outputs match write only placeholders."""
 
     def replaced(edge: re.Match[str]) -> str:
         files = list(map(_unescaped, re.findall(r"(?:\$.|[^ ])+", edge[2])))

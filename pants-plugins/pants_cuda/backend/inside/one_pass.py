@@ -91,7 +91,10 @@ class OnePass:
         return json.loads(file.read_bytes()) if file.exists() else None
 
     def _refuse_downloads(self, printed: str) -> None:
-        """Even if the build went on, since its wheel may then lack a part."""
+        """Refuses a build that tried to reach the network.
+
+        It does so even if the build went on, since its wheel may then lack a part.
+        """
         hosts = ", ".join(dict.fromkeys((*self._tree.hosts, *self._proxy.unreached)))
         if cure := how_to_pin(self._proxy.unpinned, self._server.git.unpinned):
             fault = "its build tried to download what isn't pinned."
@@ -130,7 +133,7 @@ class OnePass:
             raise CudaError(output.with_own_paths(refusal))
 
     def _tidy(self, wheel: str) -> tuple[TidyWheel, set[str]]:
-        """Also returns the keys of the objects that its files lack."""
+        """Tidies the backend's wheel. Also returns the keys of the objects that its files lack."""
         machine, links, learnt = self._machine, self._server.links, self._job.learnt
         files = unpack(machine.real(wheel, _ANSWERS))
         # Installing a file reads it, which shows no use for one that is then left out.

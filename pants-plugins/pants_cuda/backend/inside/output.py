@@ -29,7 +29,10 @@ def failure_in(printed: str) -> str:
 
 
 def not_found_in(printed: str) -> tuple[str, ...]:
-    """A trial of a header or a function is an answer about the platform, and no missing package."""
+    """The lines in which the build says that it didn't find a package.
+
+    A trial of a header or a function is an answer about the platform, and no missing package.
+    """
     lines = (with_own_paths(line).strip() for line in _NOT_FOUND.findall(printed))
     kept = [line for line in lines if not line.startswith(("Looking for", "Performing Test"))]
     return tuple(dict.fromkeys(a for a in kept if not any(b.startswith(f"{a} (") for b in kept)))

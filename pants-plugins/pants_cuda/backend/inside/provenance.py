@@ -52,7 +52,10 @@ class Provenance:
         ]
 
     def _is_given(self, file: Path) -> bool:
-        """Stripping a library, or setting its RPATH, leaves its build id alone."""
+        """Whether the file was among the build's inputs or downloads.
+
+        Stripping a library, or setting its RPATH, leaves its build id alone.
+        """
         if is_among(file, self._given) or sha256_of(file) in self._downloaded:
             return True
         stem, wanted = file.name.partition(".")[0], build_id_of(file)
@@ -60,7 +63,7 @@ class Provenance:
         return bool(wanted) and any(build_id_of(other) == wanted for other in namesakes)
 
     def check(self, path: str, file: Path) -> None:
-        """For a file that none of the build's links made."""
+        """Refuses, if it may not ship, a file that none of the build's links made."""
         platform, toolkit = self._machine.bench.platform, Path(paths.TOOLKIT_PARTS)
         static = is_static_library(file)
         to_link = (*toolkit.glob("*/lib/*"), *Path(TORCH_MOUNT).glob("lib/*")) if static else ()

@@ -99,4 +99,4 @@ class DownloadProxy(ThreadingHTTPServer):
         return context
 
     def handle_error(self, request: Any, client_address: Any) -> None:
-        """A client that hangs up reports that itself."""
+        """Prints nothing. A client that hangs up reports that itself."""

@@ -73,7 +73,10 @@ class ShimServer:
             self._building = building
 
     def _ninja(self, shim: ShimCall) -> None:
-        """It goes on after a failure, so that one pass finds all the compiles that it can."""
+        """Runs the real ninja.
+
+        It goes on after a failure, so that one pass finds all the compiles that it can.
+        """
         rules, words = self._job.cmake, shim.words
         top = shim.folder == paths.CMAKE_BUILD and not {"-t", "--version"} & set(words)
         if not rules or not top:

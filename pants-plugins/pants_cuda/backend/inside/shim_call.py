@@ -69,7 +69,7 @@ class ShimCall:
         return self._machine.real(path, self.folder)
 
     def is_path(self, word: str) -> bool:
-        """Whether it is a file, or names one in a folder that exists, the root apart."""
+        """Whether a word is a file, or names one in a folder that exists, the root apart."""
         folder = posixpath.dirname(word).strip("/")
         return self.real(word).exists() or (bool(folder) and self.real(word).parent.is_dir())
 
@@ -79,7 +79,7 @@ class ShimCall:
         return marked or any(_TRIAL.search(self.absolute(source)) for source in sources)
 
     def expanded(self, words: Iterable[str]) -> Iterator[str]:
-        """With the words of each response file in its place."""
+        """The words, with those of each response file in its place."""
         remaining = iter(words)
         for word in remaining:
             name, equals, value = word.partition("=")

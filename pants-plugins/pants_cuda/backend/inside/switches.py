@@ -24,7 +24,10 @@ def imports_torch(script: Path) -> bool:
 
 
 def switches_in(script: Path, names: re.Pattern[str]) -> tuple[str, ...]:
-    """Each as `NAME`, or as `NAME=value` if the script compares it with one."""
+    """The variables that the script reads and whose names match.
+
+    Each as `NAME`, or as `NAME=value` if the script compares it with one.
+    """
     text = _content_of(script).decode("latin-1")
     found = (pair for pair in _READ.findall(text) if names.search(pair[0]))
     return tuple(dict.fromkeys("=".join(filter(None, pair)) for pair in found))

@@ -83,7 +83,7 @@ class Tidier:
                 self._libraries[path] = read_library(image, program=True)
 
     def _copies(self) -> Iterator[list[str]]:
-        """Each group has the equal files of one link, with the one to keep first."""
+        """Groups the equal files of each link, with the one to keep first."""
         groups: dict[object, list[str]] = {}
         for path in self._layout.best_first():
             link, library, file = self._makers[path], self._libraries[path], self._files[path]

@@ -20,7 +20,10 @@ def _targets(files: Iterable[str], repositories: Mapping[str, str]) -> Iterator[
 
 
 def how_to_pin(files: Iterable[str], repositories: Mapping[str, str]) -> str | None:
-    """`repositories` has each address with its revision. None if nothing was asked for."""
+    """Advice with the targets that would pin these downloads.
+
+    `repositories` has each address with its revision. None if nothing was asked for.
+    """
     targets = list(_targets(files, repositories))
     lines = (", ".join(f"{key}={json.dumps(text)}" for key, text in t.items()) for t in targets)
     addresses = json.dumps([f":{target['name']}" for target in targets])

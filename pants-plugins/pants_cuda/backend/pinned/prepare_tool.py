@@ -100,7 +100,10 @@ def _is_binary(file: Path) -> bool:
 
 
 def _copy_tree(top: Path) -> None:
-    """Links become copies, as they do for the repository's own files."""
+    """Copies the source to `PREPARED`.
+
+    Links become copies, as they do for the repository's own files.
+    """
     size = 0
     for count, file in enumerate(files_below(top), 1):
         check_size(count, size := size + file.stat().st_size)

@@ -116,7 +116,7 @@ async def _sources_in(field: Any) -> list[CudaSource]:
 
 
 async def origin_of(project: Target) -> PinnedSource | None:
-    """With its files in the folder of the project's BUILD file."""
+    """The project's `origin`, if it has one, with its files in the folder of the BUILD file."""
     if not project.has_field(OriginField) or not project[OriginField].value:
         return None
     (target,) = await _sources_in(project[OriginField])

@@ -19,7 +19,10 @@ _COMPRESSIONS = {".gz": "gz", ".tgz": "gz", ".bz2": "bz2", ".xz": "xz", ".zst": 
 
 
 def _is_zip(file: Path) -> bool:
-    """`is_zipfile` would also take a tar archive that ends with a zip file."""
+    """Whether it starts as a zip file does.
+
+    `is_zipfile` would also take a tar archive that ends with a zip file.
+    """
     with file.open("rb") as stream:
         return stream.read(4) == b"PK\x03\x04"
 
@@ -37,7 +40,10 @@ def check_size(files: int, size: int) -> None:
 
 
 def _as_tar(file: Path) -> Path:
-    """Only `tarfile` restores links and modes, and checks where they lead."""
+    """Converts a zip file to a tar archive.
+
+    Only `tarfile` restores links and modes, and checks where they lead.
+    """
     converted = file.with_name("converted.tar")
     with zipfile.ZipFile(file) as source, tarfile.open(converted, "w") as target:
         check_size(len(source.infolist()), sum(entry.file_size for entry in source.infolist()))
@@ -70,7 +76,10 @@ def _checked(archive: tarfile.TarFile, folder: Path) -> Iterator[tarfile.TarInfo
 
 
 def unpack(file: Path, folder: Path) -> Path:
-    """Returns the top of the source. As for pip and CMake, that is its one folder if it has one."""
+    """Unpacks an archive, and returns the top of the source.
+
+    As for pip and CMake, that is its one folder if it has one.
+    """
     folder.mkdir()
     try:
         with tarfile.open(_as_tar(file) if _is_zip(file) else file) as archive:

@@ -12,7 +12,10 @@ _DISGUISE = f"{WORK}/as-linux-g++"
 
 
 def dry_run(nvcc: Sequence[str]) -> str:
-    """nvcc only asks its host compiler for some macros, and insists on that of Linux."""
+    """What `nvcc --dryrun` prints, with its host compiler disguised.
+
+    nvcc only asks its host compiler for some macros, and insists on that of Linux.
+    """
     index = nvcc.index("-ccbin") + 1
     compiler = nvcc[index]
     with open(_DISGUISE, "w") as script:

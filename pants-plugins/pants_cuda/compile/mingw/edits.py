@@ -40,7 +40,7 @@ def apply(edit: Edit, text: str, name: str) -> str:
 
 
 def edit_headers(headers: dict[str, str]) -> dict[str, str]:
-    """The headers are by their paths below `include`."""
+    """Makes every edit to the headers, which are by their paths below `include`."""
     edited = dict(headers)
     for name, edits in _REQUIRED.items():
         for edit in edits:

@@ -39,7 +39,10 @@ def parameter_sizes(ptx: str) -> dict[str, list[int]]:
 
 
 def _arguments(text: str, start: int) -> list[str]:
-    """Those of the macro call whose `(` ends at `start`, split as the preprocessor splits them."""
+    """The arguments of the macro call whose `(` ends at `start`.
+
+    They are split as the preprocessor splits them.
+    """
     arguments, depth = [], 1
     for found in _PUNCTUATION.finditer(text, start):
         depth += (found[0] == "(") - (found[0] == ")")

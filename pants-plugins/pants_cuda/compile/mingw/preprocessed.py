@@ -29,7 +29,7 @@ class Token(NamedTuple):
 
 
 def user_tokens(text: str) -> Iterator[Token]:
-    """Those from the repository's own files. A directive is one token."""
+    """The tokens from the repository's own files. A directive is one token."""
     markers = list(_MARKER.finditer(text))
     for marker, end in zip(markers, [*(m.start() for m in markers[1:]), len(text)]):
         if not marker[2].startswith(_NOT_THE_USERS):
@@ -37,7 +37,7 @@ def user_tokens(text: str) -> Iterator[Token]:
 
 
 def place_of(text: str, token: Token) -> str:
-    """Its file and line."""
+    """A token's file and line."""
     *_, marker = _MARKER.finditer(text, 0, token.start)
     line = int(marker[1]) + text.count("\n", marker.end() + 1, token.start)
     return f"{marker[2].removeprefix('./')}:{line}"

@@ -53,7 +53,7 @@ class _BitField:
 
     @property
     def unit(self) -> int | str:
-        """The same for two that may share a unit."""
+        """What two bit-fields have in common if they may share a unit of storage."""
         return self.size or self.type
 
     @property
@@ -63,7 +63,10 @@ class _BitField:
 
 
 def with_windows_layout(text: str, tokens: list[Token]) -> str:
-    """No line moves, so messages still point to the right places."""
+    """Inserts what gives the user's structs the layout of Windows.
+
+    No line moves, so messages still point to the right places.
+    """
     _refuse_size_of_va_list(text, tokens)
     insertions = [new for record in _records(tokens) for new in _insertions(text, record)]
     pieces, start = [], 0
@@ -74,7 +77,10 @@ def with_windows_layout(text: str, tokens: list[Token]) -> str:
 
 
 def _plain(tokens: Iterable[Token]) -> list[str]:
-    """Without attributes and template parameters, whose brackets and keywords would mislead."""
+    """The words less attributes and template parameters.
+
+    Their brackets and keywords would mislead.
+    """
     words: list[str] = []
     closer, opener, depth = "", "", 0
     for word, _ in tokens:
@@ -104,7 +110,10 @@ def _key_of(head: list[Token]) -> str | None:
 
 
 def _records(tokens: list[Token]) -> Iterator[_Scope]:
-    """Each with its members' declarations. Its head goes on with what follows its body."""
+    """Each struct, class and union, with its members' declarations.
+
+    Its head goes on with what follows its body.
+    """
     scopes = [_Scope(None, [])]
     for index, token in enumerate(tokens):
         scope, word = scopes[-1], token.text
@@ -142,7 +151,10 @@ def _is_function(words: list[str]) -> bool:
 
 
 def _opens_a_body(head: list[str]) -> bool:
-    """Rather than the braces of a default argument, or of a constructor's initialiser."""
+    """Whether a brace after these words opens a function's body.
+
+    It may instead belong to a default argument, or to a constructor's initialiser.
+    """
     initialiser = ":" in head and head[-1] not in (")", "}", ".")
     return _is_function(head) and head.count("(") == head.count(")") and not initialiser
 

@@ -27,7 +27,7 @@ _CHAR16_LITERAL = re.compile(r"""uR?["']""")
 
 
 def swap(text: str) -> str:
-    """Its own inverse."""
+    """Exchanges the spellings of `wchar_t` and `char16_t`. It is its own inverse."""
     return _SWAPPED.sub(lambda found: _OTHER[found[0]] if found["word"] else found[0], text)
 
 

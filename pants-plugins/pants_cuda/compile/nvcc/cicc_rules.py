@@ -45,7 +45,10 @@ def _worked(reply: Reply[str], *outputs: str) -> bool:
 
 
 async def _whole(request: CiccRequest) -> Translated:
-    """This also has the last word on a source that either half finds fault with."""
+    """Runs cicc in one piece.
+
+    This also has the last word on a source that either half finds fault with.
+    """
     source, device = request.source, request.device
     reply = await run_steps(
         Steps((device.argv,), packed=(device.input,), env=request.plan.env),
@@ -73,7 +76,7 @@ async def _parse(request: CiccRequest, halves: Halves, text: FileEntry) -> Trans
 
 @rule
 async def run_front_end(request: CiccRequest) -> Translated:
-    """Goes on to the PTX where cicc can't be split."""
+    """Runs cicc as far as the bitcode, or on to the PTX where it can't be split."""
     halves = halves_of(request.device) if request.source.split_cicc else None
     if halves is None:
         return await _whole(request)
@@ -106,7 +109,10 @@ def _sm_of(request: CiccRequest) -> int:
 
 
 async def make_ptx(request: CiccRequest, others: tuple[CiccRequest, ...]) -> Translated:
-    """It takes the PTX of the oldest of `others` that has the same bitcode, if any has."""
+    """Makes the PTX for one virtual architecture.
+
+    It takes the PTX of the oldest of `others` that has the same bitcode, if any has.
+    """
     older = [other for other in others if may_share(other.device, request.device)]
     older.sort(key=_sm_of)
     own, *fronts = await concurrently(run_front_end(r, **implicitly()) for r in (request, *older))

@@ -47,7 +47,10 @@ class Halves(NamedTuple):
 
 
 def halves_of(device: Device) -> Halves | None:
-    """None if cicc has a flag that might mean something else to its halves."""
+    """The commands of cicc's front end and back end.
+
+    None if cicc has a flag that might mean something else to its halves.
+    """
     program, *rest = device.argv
     front, back = [program, "-lgenfe", "--emit-llvm-bc"], [program, "-libnvvm"]
     words = iter(rest)
@@ -73,7 +76,7 @@ def halves_of(device: Device) -> Halves | None:
 
 
 def reports_error(printed: str) -> bool:
-    """A half can end with status 0 after an error."""
+    """Whether cicc printed an error. A half can end with status 0 after an error."""
     return bool(_ERROR.search(printed))
 
 

@@ -38,7 +38,10 @@ def can_split(plan: NvccPlan) -> bool:
 
 
 def assembly_steps(plan: NvccPlan, texts: tuple[tuple[str, str], ...]) -> Steps:
-    """The source's own uses of the list are expanded by now. Any other use stops the compile."""
+    """Compiles the host code to assembly, without the list of architectures.
+
+    The source's own uses of that list are expanded by now. Any other use stops the compile.
+    """
     gcc = _gcc(plan, {"-c": ("-S", "-include", _POISON), plan.finish[1][-1]: (ASSEMBLY,)})
     poison = (_POISON, f"#pragma GCC poison {ARCH_LIST}\n")
     return Steps((_fatbinary(plan, "--image"), gcc), (*texts, poison), (plan.front.host_source,))

@@ -19,12 +19,15 @@ _RAW_STRING = re.compile(rb'R"([^ ()\\\n]{0,16})\((?![^\n]*\)\1")')
 
 
 def without_places(text: bytes) -> bytes | None:
-    """None if that could change the code: it asks where it stands, or has a string of two lines."""
+    """The text with every line numbered 1.
+
+    None if that could change the code: it asks where it stands, or has a string of two lines.
+    """
     if _READS_PLACE.search(text) or _RAW_STRING.search(text) or b"\\\n" in text:
         return None
     return _MARKER.sub(b'\n# 1 "', text).replace(b"\n", b"\n# 1\n")
 
 
 def without_lines(message: str) -> str:
-    """For what cicc says of such text, in which a line's number would mislead."""
+    """Drops the line numbers from what cicc says of such text, where they would mislead."""
     return message.replace("(1):", ":")

@@ -29,7 +29,10 @@ class RetargetJob:
 
 
 def retarget(job: RetargetJob) -> bool:
-    """Whether it has written the PTX. With its own target, a cubin reports its own SM."""
+    """Writes the PTX with the newer target, and returns whether it could.
+
+    With its own target, a cubin reports its own SM.
+    """
     bitcode = Path(BITCODE).read_bytes()
     crossed = (name for name, sm in _CHANGES_AT.items() if job.older < sm <= job.newer)
     if _ASKS_FOR_THE_SM.search(bitcode) or any(name in bitcode for name in crossed):

@@ -63,7 +63,10 @@ class HostRequest:
 
 @rule
 async def compile_host_code(request: HostRequest) -> ObjectParts:
-    """Gives no file if the host code can't be compiled before its fatbin is made."""
+    """Compiles a source's host code to assembly.
+
+    It gives no file if that code can't be compiled before its fatbin is made.
+    """
     source, plan = request.stubs.source, request.stubs.plan
     front = await run_front_end(request.stubs, **implicitly())
     steps, output = host_split.assembly_steps(plan, request.texts), f"{host_split.ASSEMBLY}.zst"

@@ -12,7 +12,7 @@ TEXT = f"{WORK}/text.ii"
 
 
 def preprocess_cxx(steps: Steps) -> str:
-    """`steps` write `TEXT`."""
+    """Runs the steps, which write `TEXT`, and thins and packs that."""
     printed = commands.run_all(steps)
     commands.run(thin_command(FOR_HOST, TEXT, TEXT))
     commands.pack(TEXT)

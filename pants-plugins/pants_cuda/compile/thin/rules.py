@@ -40,7 +40,10 @@ async def build_thinner(host: HostCompiler) -> Thinner:
 
 
 def may_thin(request: SourceRequest) -> bool:
-    """Whether its language and flags allow it. Debug information describes unused types too."""
+    """Whether a source's language and flags allow thinning.
+
+    Debug information describes unused types too.
+    """
     settings, language = request.unit.settings, request.unit.language
     if not thinner.allows(command.gcc_words(settings)):
         return False
@@ -58,7 +61,10 @@ def _first_sandbox(request: SourceRequest, steps: Steps, output: str) -> Sandbox
 
 
 def without_headers(request: SourceRequest) -> SourceRequest:
-    """For the steps after the first, whose keys then hold no Python and no PyTorch."""
+    """The request less the headers of Python and PyTorch.
+
+    The keys of the steps after the first then hold neither.
+    """
     mounts = {k: v for k, v in request.mounts.items() if k in (GCC, NVCC, HEADERS, LAUNCHER)}
     files = (file for file in request.files if not file.path.startswith(f"{BUILD_CPYTHON}/"))
     return replace(request, mounts=FrozenDict(mounts), files=tuple(files))
@@ -75,7 +81,7 @@ async def preprocess_cuda(request: SourceRequest, steps: Steps) -> Reply[Preproc
 
 
 async def run_cudafe(request: SourceRequest, first: Reply[Preprocessed]) -> Reply[str]:
-    """It writes the module's id, and the host's source in packed form."""
+    """Runs cudafe++, which writes the module's id, and the host's source in packed form."""
     assert first.answer.plan
     front = first.answer.plan.front
     text = first.output(f"{front.input}.zst")
@@ -91,7 +97,10 @@ async def preprocess_cxx(request: SourceRequest) -> Reply[str]:
 
 
 async def compile_cxx(request: SourceRequest, first: Reply[str]) -> Reply[str]:
-    """The repository's files go along, for `.incbin` and for the lines that warnings quote."""
+    """Compiles the thinned text.
+
+    The repository's files go along, for `.incbin` and for the lines that warnings quote.
+    """
     bare = without_headers(request)
     sandbox = bare.sandbox((*bare.files, first.output(f"{TEXT}.zst")), command.OBJECT)
     sandbox = replace(sandbox, mounts=FrozenDict({m: bare.mounts[m] for m in (GCC, LAUNCHER)}))

@@ -46,7 +46,10 @@ def thin_command(purpose: str, whole: str, thin: str) -> tuple[str, ...]:
 
 
 def without_false_warnings(printed: str) -> str:
-    """cicc isn't given a module's bindings, and so finds the functions that they name unused."""
+    """Drops the warnings of unused functions.
+
+    cicc isn't given a module's bindings, and so finds the functions that they name unused.
+    """
     blocks = [block for block in printed.split("\n\n") if not _UNREFERENCED.match(block.lstrip())]
     remain = any(block.strip() and not block.lstrip().startswith("Remark:") for block in blocks)
     return "\n\n".join(blocks) if remain else ""

@@ -56,7 +56,10 @@ class BeforeEachRun:
 
 @rule
 async def before_each_run(request: BeforeEachRun) -> WorkunitsCallbackFactory:
-    """Pants calls such factories before it reads any target, when no work can be lost yet."""
+    """Has the files that changed read again at the start of each run.
+
+    Pants calls such factories before it reads any target, when no work can be lost yet.
+    """
     find_schedulers()
     return WorkunitsCallbackFactory(_before_each_run)
 
@@ -91,7 +94,10 @@ async def _unlisted(stamps: dict[str, Stamp], suffixes: set[str]) -> list[str]:
 
 
 async def ensure_fresh(paths: Iterable[str], *, globbed: bool = False) -> None:
-    """From now on, a change to these files or their folders reaches the next run at the latest."""
+    """Has Pants read again those files that it is wrong about, and watches them all.
+
+    From now on, a change to these files or their folders reaches the next run at the latest.
+    """
     paths = set(paths)
     doubted = LEDGER.doubtful(paths)
     stale = await _misread(doubted)
@@ -136,7 +142,7 @@ class LastCheckRequest:
 
 @rule
 async def check_last(request: LastCheckRequest, run: RunId) -> Fresh:
-    """For edits that were made while the build ran."""
+    """Has Pants read again what was edited while the build ran."""
     changed = {path: s for path, s in LEDGER.changed().items() if not stat.S_ISDIR(s.mode)}
     stale = await _misread(changed)
     LEDGER.trust(changed)

@@ -39,7 +39,10 @@ class Shape:
 
 @rule
 async def shape_of_checkout(request: ShapeRequest, run: RunId) -> Shape:
-    """Pants doesn't watch the files that it ignores, and a compiler would still find them."""
+    """A number that changes when a path that was looked for appears or goes.
+
+    Pants doesn't watch the files that it ignores, and a compiler would still find them.
+    """
     return Shape(LEDGER.shape())
 
 

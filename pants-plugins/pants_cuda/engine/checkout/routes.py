@@ -39,7 +39,10 @@ def entry_at(root: str, path: str) -> DiskEntry:
 
 
 def follow(path: str, entry: Callable[[str], DiskEntry]) -> Route:
-    """For a path that leaves the root, `real` is what remains to be followed from there."""
+    """Follows a path from the root to its end.
+
+    For a path that leaves the root, `real` is what remains to be followed from there.
+    """
     pending, here, kind = path.split("/")[::-1], "", FOLDER
     folders: list[str] = []
     links: list[tuple[str, str]] = []

@@ -12,7 +12,10 @@ OLDEST_CURRENT, NEWEST = (2, 25), (2, 34)
 
 
 def check_release(release: tuple[int, ...]) -> None:
-    """A newer Pants may well work, and refusing it would hold back the whole repository."""
+    """Refuses an older Pants that the plugin can't run on, and warns of a newer one.
+
+    A newer Pants may well work, and refusing it would hold back the whole repository.
+    """
     known = f"Pants 2.17.1 and on {_dotted(OLDEST_CURRENT)} to {_dotted(NEWEST)}"
     if release[:2] > NEWEST:
         logger.warning(

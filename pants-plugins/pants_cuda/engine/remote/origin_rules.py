@@ -22,7 +22,10 @@ async def fingerprints(digest: Digest) -> list[str]:
 
 
 async def note_origin(step: Hashable, result: FallibleProcessResult) -> None:
-    """A hit in the local cache counts too: it may be an earlier run's hit in the remote one."""
+    """Remembers the step as the maker of its files, unless it ran here.
+
+    A hit in the local cache counts too: it may be an earlier run's hit in the remote one.
+    """
     facts = result.metadata
     ran = facts.source(facts.source_run_id) == facts.Source.RAN
     if not ran or facts.execution_environment.remote_execution:

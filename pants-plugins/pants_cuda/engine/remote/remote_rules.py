@@ -101,7 +101,10 @@ class Downloaded:
 
 @rule
 async def download(request: DownloadRequest) -> Downloaded:
-    """For files that Pants itself will write out, at a point where nothing could recover."""
+    """Makes sure that this machine has the files of a digest.
+
+    It is for files that Pants itself will write out, at a point where nothing could recover.
+    """
     if origins.makers_of(await fingerprints(request.digest)):
         process = Process(
             ("/bin/sh", "-c", ":"),

@@ -26,7 +26,10 @@ KNOWN_FIELDS = frozenset((*_ALWAYS, *_UNLESS_DEFAULT, *_NEVER))
 
 
 def shard_key(process: Any, platform: str) -> str:
-    """`platform` is that of the machine which runs the process, such as `linux_x86_64`."""
+    """Hashes all that decides a process's result.
+
+    `platform` is that of the machine which runs the process, such as `linux_x86_64`.
+    """
     digests = {"": process.input_digest, **process.immutable_input_digests}
     given = {name: getattr(process, name, usual) for name, usual in _UNLESS_DEFAULT.items()}
     unusual = {name: value for name, value in given.items() if value != _UNLESS_DEFAULT[name]}

@@ -66,7 +66,10 @@ async def find_shards(
     platform: Platform,
     run: RunId,
 ) -> Shards:
-    """Pants watches neither ignored files nor outside ones, so `run` makes each run look again."""
+    """Lists the steps that the given shards hold.
+
+    Pants watches neither ignored files nor outside ones, so `run` makes each run look again.
+    """
 
     def absolute(folder: str) -> Path:
         return Path(root.path, os.path.expanduser(folder))

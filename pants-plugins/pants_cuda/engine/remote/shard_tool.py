@@ -52,7 +52,7 @@ class Packing:
 
 
 def pack(job: Packing) -> None:
-    """The step's files are in `FILES`."""
+    """Writes a step to the shard, with its files from `FILES`."""
     folder, stem = Path(job.folder), f"v{FORMAT}-{title_of(job.step.description)}-{job.step.key}"
     partial = folder / f"{PARTIAL}{uuid.uuid4().hex}"  # Another job may be writing the same step.
     try:
@@ -83,7 +83,7 @@ def pack(job: Packing) -> None:
 
 
 def unpack(name: str) -> Step:
-    """Puts the step's files in `FILES`."""
+    """Reads a step from a shard, and puts its files in `FILES`."""
     path = Path(name)
     try:
         if not path.stem.endswith(sha256_of(path)):

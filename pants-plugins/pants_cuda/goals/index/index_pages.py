@@ -98,12 +98,15 @@ class ExistingPage(HTMLParser):
         self._tags = ["", ""]
 
     def is_our(self, kind: str) -> bool:
-        """`kind` is how the title starts. Another index may lie in a folder of this one."""
+        """Whether we wrote it, and its title starts with `kind`.
+
+        Another index may lie in a folder of this one.
+        """
         return self.format is not None and self.title.startswith(kind)
 
     @property
     def added_links(self) -> list[FileLink]:
-        """Those of a front page that aren't in its headings and tables, and so aren't ours."""
+        """A front page's links that aren't in its headings and tables, and so aren't ours."""
         return [link for number, link in enumerate(self.links) if number not in self._in_tables]
 
 
@@ -172,7 +175,10 @@ def project_pages(project: str, links: Iterable[FileLink]) -> dict[str, str]:
 
 
 def label_pages(label: str, projects: Iterable[str], links: Sequence[FileLink]) -> dict[str, str]:
-    """`links` are those that the page had, which all stay."""
+    """The pages that list a label's projects.
+
+    `links` are those that the page had, which all stay.
+    """
     by_address = {f"{project}/": FileLink({"href": f"{project}/"}, project) for project in projects}
     others = [link for link in links if link.attributes["href"] not in by_address]
     return {
@@ -182,14 +188,17 @@ def label_pages(label: str, projects: Iterable[str], links: Sequence[FileLink]) 
 
 
 class Addresses(NamedTuple):
-    """For the install lines."""
+    """The indexes that the install lines name."""
 
     ours: str | None = None
     torch: str | None = None  # Of the index that has PyTorch's builds such as `+cu128`.
 
 
 def install_line(label: str, link: FileLink, addresses: Addresses) -> str:
-    """With the whole version, since pip would take a higher one from any other index."""
+    """The command that installs a wheel.
+
+    It has the whole version, since pip would take a higher one from any other index.
+    """
     project, version, *_ = parse_wheel_filename(link.file)
     index = f"{(addresses.ours or 'ADDRESS').rstrip('/')}/{label}"
     words = ["pip", "install", f"{project}=={version}", "--extra-index-url", index]
@@ -233,7 +242,10 @@ def front_page(
     addresses: Addresses,
     others: Iterable[FileLink],
 ) -> str:
-    """`published` holds the links of each label and project."""
+    """The page for people, with every wheel.
+
+    `published` holds the links of each label and project.
+    """
     body = [] if addresses.ours else ["<p>Put the address of this page in place of ADDRESS.</p>"]
     for (label, project), links in sorted(published.items()):
         body += _section(label, project, links, addresses)

@@ -56,7 +56,10 @@ class NewWheel(NamedTuple):
 
 
 def label_of(version: Version) -> str:
-    """Without the commit, so that a label stays one address from release to release."""
+    """A version's local part, less the commit.
+
+    So a label stays one address from release to release.
+    """
     parts = (version.local or "").split(".")
     return ".".join(part for part in parts if not _FROM_GIT.fullmatch(part)) or NO_LABEL
 
@@ -114,7 +117,7 @@ def _read(path: Path) -> ExistingPage:
 
 
 def _put(path: Path, content: bytes | Path) -> None:
-    """By a rename, so that neither a reader nor a full disk meets half a file."""
+    """Writes a file by a rename, so that neither a reader nor a full disk meets half of it."""
     if isinstance(content, bytes) and path.is_file() and path.read_bytes() == content:
         return
     path.parent.mkdir(parents=True, exist_ok=True)
@@ -162,7 +165,10 @@ def _write_pages(folder: Path, pages: dict[str, str]) -> None:
 
 
 def _check_adoptable(folder: Path, page: ExistingPage) -> None:
-    """A project's page has to change, so another program's must be one that we can carry on."""
+    """Refuses to overwrite files that we can't take over.
+
+    A project's page has to change, so another program's must be one that we can carry on.
+    """
     for name in (JSON, _ORIGINAL):
         if (folder / name).exists() and not (name == _ORIGINAL and _is_copy(folder)):
             raise CudaError(
@@ -244,7 +250,7 @@ def _add(root: Path, entries: Sequence[NewWheel], addresses: Addresses) -> list[
 
 
 def add(root: Path, entries: Iterable[NewWheel], addresses: Addresses) -> list[str]:
-    """Returns a line about each wheel."""
+    """Adds the wheels under a lock, and returns a line about each."""
     distinct = _distinct(entries)
     root.mkdir(parents=True, exist_ok=True)
     lock = os.open(root, os.O_RDONLY)

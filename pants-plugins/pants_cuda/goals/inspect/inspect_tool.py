@@ -64,7 +64,10 @@ def _block(title: str, rows: list[tuple[str, str]]) -> str:
 
 
 def _printable(line: str) -> str:
-    """Names come from a stranger's wheel, and this goes to a terminal."""
+    """Replaces control characters.
+
+    Names come from a stranger's wheel, and this goes to a terminal.
+    """
     return "".join(letter if letter.isprintable() else "?" for letter in line)
 
 

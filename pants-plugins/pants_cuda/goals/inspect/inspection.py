@@ -145,7 +145,10 @@ def _toolkit(image: Image, library: Library) -> tuple[int, int] | None:
 
 
 def _family(library: dict[str, Any]) -> str:
-    """Libraries whose names differ only in digits are taken for builds to choose among."""
+    """A library's name without its digits.
+
+    Libraries whose names differ only in digits are taken for builds to choose among.
+    """
     return re.sub(r"[\d.]+", "", posixpath.basename(library["path"]))
 
 

@@ -85,7 +85,10 @@ def _some(names: Iterable[str]) -> str:
 
 
 def archs_value(legs: Sequence[Advice]) -> str:
-    """As Python source. It has conditions only for what the legs' lists differ by."""
+    """The advised `archs`, as Python source.
+
+    It has conditions only for what the legs' lists differ by.
+    """
     if len({leg.after for leg in legs}) == 1:
         return json.dumps(legs[0].after.spelling)
     by_platform = len({(leg.cuda, leg.after) for leg in legs}) > len({leg.cuda for leg in legs})

@@ -22,7 +22,7 @@ _DRIVER = re.compile(
 def audit(
     binaries: dict[str, NativeMember], platform: Platform, abi_tag: str, supplies: Supplies
 ) -> dict[str, Needs]:
-    """What each binary loads, by its path."""
+    """Checks every binary, and returns what each loads, by its path."""
     file_format, machine = "PE" if platform.windows else "ELF", platform.machine
     ordered = dict(sorted(binaries.items()))
     for binary in ordered.values():

@@ -44,7 +44,7 @@ def load_policy(platform: str, machine: str) -> Policy:
 def audit_elf(
     binary: NativeMember, wheel: dict[str, NativeMember], policy: Policy, supplies: Supplies
 ) -> Needs:
-    """What the binary loads."""
+    """Checks a binary against the policy, and returns what it loads."""
     folders = [_searched_folder(binary, rpath) for rpath in _rpaths(binary)]
     installed = {installed_at(path): member for path, member in wheel.items()}
     needs = Needs(driver=any(name in _DRIVER for name in binary.library.needed))
@@ -108,7 +108,10 @@ def _check_bundled_versions(binary: NativeMember, elf: Elf, needs: Needs) -> Non
 
 
 def _rpaths(binary: NativeMember) -> list[str]:
-    """NVRTC 12.8 and 12.9 end their RUNPATH with a colon, and NVIDIA's files may not be edited."""
+    """The folders that a binary searches, less the empty ones of NVIDIA's libraries.
+
+    NVRTC 12.8 and 12.9 end their RUNPATH with a colon, and NVIDIA's files may not be edited.
+    """
     return [rpath for rpath in binary.library.rpaths if rpath or binary.kind != "runtime"]
 
 

@@ -52,7 +52,7 @@ def audit_modules(
 
 
 def _installs_on(python_tag: str, abi_tag: str, required: SpecifierSet | None) -> list[str]:
-    """Minor versions, as ABI tags spell them."""
+    """The minor versions of Python that the wheel installs on, as ABI tags spell them."""
     if abi_tag.startswith("cp"):
         return [abi_tag[len("cp3") :]]
     oldest = int(python_tag[len("cp3") :]) if python_tag.startswith("cp3") else 0
@@ -65,7 +65,10 @@ def _exports(binary: NativeMember) -> Iterable[str]:
 
 
 def _registers_operators(binary: NativeMember) -> bool:
-    """Such a library is for `torch.ops.load_library`, and needs only the name of a module."""
+    """Whether it registers operators with PyTorch.
+
+    Such a library is for `torch.ops.load_library`, and needs only the name of a module.
+    """
     return bool(binary.torch) and any(map(_REGISTERS.match, binary.imports()))
 
 
