@@ -12,7 +12,7 @@ from installs import install_folder, install_once  # pants: no-infer-dep
 from pants_cuda.cli.launcher import OwnPants
 from pants_cuda.cli.packages import KnownPackage, known_packages
 from pants_cuda.facts.sources import CONTENT, SDIST, Pin, Upstream
-from pants_cuda.fetch.settings import Network, Staging
+from pants_cuda.fetch.settings import FolderDownload, Network
 from pants_cuda.fetch.source_tool import FETCH_SOURCE, PinnedJob
 
 
@@ -20,7 +20,9 @@ def _unpack(package: KnownPackage, folder: Path) -> None:
     job, pants = PinnedJob(Upstream(SDIST, ""), Pin(package.sha256, package.version)), OwnPants()
     with tempfile.TemporaryDirectory(dir=folder) as scratch:
         network = Network(scratch, pants.indexes)
-        pants.ask(FETCH_SOURCE, Staging(job, f"{scratch}/sdist", network, address=package.name))
+        pants.ask(
+            FETCH_SOURCE, FolderDownload(job, f"{scratch}/sdist", network, address=package.name)
+        )
         with tarfile.open(Path(scratch, "sdist", CONTENT)) as members:
             members.extractall(Path(scratch, "tree"), filter="data")
         (top,) = Path(scratch, "tree").iterdir()

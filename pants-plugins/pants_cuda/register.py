@@ -7,7 +7,7 @@ from typing import Any
 from pants.backend.python import register as python
 
 import pants_cuda.engine.compat.libraries  # noqa: F401
-from pants_cuda.backend import bench_rules, dot_folder_rules, pass_rules
+from pants_cuda.backend import dot_folder_rules, pass_rules, workbench_rules
 from pants_cuda.backend import rules as backend_rules
 from pants_cuda.backend import source_rules as project_source_rules
 from pants_cuda.backend.pinned import rules as pinned_rules
@@ -17,8 +17,8 @@ from pants_cuda.compile.nvcc import cicc_rules
 from pants_cuda.compile.nvcc import stage_rules as nvcc_rules
 from pants_cuda.compile.thin import rules as thin_rules
 from pants_cuda.dependents import rules as dependent_rules
-from pants_cuda.engine import dist, local_rules, progress_rules, stage_rules, tool_rules
-from pants_cuda.engine.checkout import fresh_rules, place_rules
+from pants_cuda.engine import dist, download_rules, local_rules, progress_rules, tool_rules
+from pants_cuda.engine.checkout import fresh_rules, path_rules
 from pants_cuda.engine.remote import remote_rules, shard_rules
 from pants_cuda.goals import (
     compile_commands_goal,
@@ -63,11 +63,11 @@ _RULE_MODULES = (
     shard_rules,
     tool_rules,
     fresh_rules,
-    place_rules,
+    path_rules,
     progress_rules,
     graph_input_rules,
     graph_rules,
-    stage_rules,
+    download_rules,
     part_rules,
     launcher_rules,
     toolchain_rules,
@@ -95,7 +95,7 @@ _RULE_MODULES = (
     project_source_rules,
     dot_folder_rules,
     pinned_rules,
-    bench_rules,
+    workbench_rules,
     pass_rules,
     backend_rules,
     matrix_rules,

@@ -20,7 +20,7 @@ from pants_cuda.facts.torch_lock import shipped_torch_locks
 from pants_cuda.fetch.fetcher import Fetcher
 from pants_cuda.fetch.settings import Network
 from pants_cuda.fetch.store import exclusive
-from pants_cuda.fetch.unpack import staged
+from pants_cuda.fetch.unpack import atomic_tree
 from support.packages import python, tool
 from support.tools import plain_gcc
 
@@ -68,7 +68,7 @@ def site_packages():
     destination = cache_folder() / f"tests/torch-{VERSION}"
     with exclusive(destination):
         if not destination.exists():
-            with staged(destination) as site, wheel() as archive:
+            with atomic_tree(destination) as site, wheel() as archive:
                 archive.extractall(site, (n for n in archive.namelist() if not _UNUSED.match(n)))
                 small = ("nvidia-cuda-runtime==13.0.96", "typing-extensions==4.16.0")
                 tool("pip", "install", "--quiet", "--no-deps", "--target", site, *small)

@@ -12,7 +12,7 @@ from pants_cuda.facts.platforms import PLATFORMS
 from pants_cuda.metadata.job import ProjectJob
 from pants_cuda.sandbox.tool import decode, encode
 from pants_cuda.wheel import write_tool
-from pants_cuda.wheel.job import Placed, PlacedBinary, WheelJob, Written
+from pants_cuda.wheel.job import PlacedBinary, PlacedFile, WheelJob, WrittenWheel
 from support.native import make_dll
 
 PYPROJECT = '[project]\nname = "pkg"\nversion = "1.0"\n'
@@ -34,7 +34,7 @@ class WheelRequest:
         return str(path)
 
     def file(self, path: str, data: bytes = b"") -> WheelRequest:
-        self.job = replace(self.job, files=(*self.job.files, Placed(self.source(data), path)))
+        self.job = replace(self.job, files=(*self.job.files, PlacedFile(self.source(data), path)))
         return self
 
     def binary(self, path: str, data: bytes, kind: str = "sidecar", **fields: Any) -> WheelRequest:
@@ -47,7 +47,7 @@ class WheelRequest:
         exports = [f"PyInit_{Path(path).name.partition('.')[0]}"]
         return self.binary(path, make_dll(imports=imports, exports=exports), "extension", **fields)
 
-    def write(self, **fields: Any) -> Written:
+    def write(self, **fields: Any) -> WrittenWheel:
         # Through JSON, as in a build.
         written = write_tool.write_wheel(decode(encode(replace(self.job, **fields))))
         self.path = self.folder / "dist" / written.file

@@ -2,11 +2,11 @@
 
 import random
 
-from pants_cuda.compile.batches import Weight, in_batches
+from pants_cuda.compile.batches import SourceWeight, in_batches
 
 
 def small(names):
-    return [Weight(name, "c", 100, True) for name in sorted(names)]
+    return [SourceWeight(name, "c", 100, True) for name in sorted(names)]
 
 
 def named(sources):
@@ -14,13 +14,17 @@ def named(sources):
 
 
 def test_cuda_comes_first_and_then_the_largest():
-    sources = [Weight("", *rest, True) for rest in (("c", 9), ("c++", 99), ("cuda", 1))]
+    sources = [SourceWeight("", *rest, True) for rest in (("c", 9), ("c++", 99), ("cuda", 1))]
     assert in_batches(sources) == [(2,), (1,), (0,)]
 
 
 def test_only_many_small_c_files_are_batched():
     assert len(in_batches(small(f"{n}.c" for n in range(63)))) == 63
-    others = [Weight("a", "c++", 1, True), Weight("b", "c", 9000, True), Weight("c", "c", 1, False)]
+    others = [
+        SourceWeight("a", "c++", 1, True),
+        SourceWeight("b", "c", 9000, True),
+        SourceWeight("c", "c", 1, False),
+    ]
     assert {("a",), ("b",), ("c",)} < named([*others, *small(f"{n}.c" for n in range(64))])
 
 
@@ -35,7 +39,7 @@ def test_each_source_is_in_one_batch_and_a_new_one_changes_few():
 
 def test_groups_share_one_order_and_no_batch():
     groups = [w._replace(group=g) for g in (0, 1) for w in small(f"{n}.c" for n in range(70))]
-    sources = [*groups, Weight("k.cu", "cuda", 1, True, 2)]
+    sources = [*groups, SourceWeight("k.cu", "cuda", 1, True, 2)]
     kernel, *batches = in_batches(sources)
     assert kernel == (140,) and len(batches) < 30
     assert all(len({sources[n].group for n in batch}) == 1 for batch in batches)

@@ -4,14 +4,14 @@ import random
 
 import pytest
 
-from pants_cuda.compile.nvcc.cicc_split import halves_of, may_share, reports_error
-from pants_cuda.compile.nvcc.nvcc_plan import Device
-from pants_cuda.compile.nvcc.placeless import without_places
+from pants_cuda.compile.nvcc.cicc_split import halves_of, may_share_ptx, reports_error
+from pants_cuda.compile.nvcc.nvcc_plan import CiccStep
+from pants_cuda.compile.nvcc.positionless import without_positions
 
 
 def device(arch="90", *flags):
     argv = ("cicc", "-arch", f"compute_{arch}", "-m64", *flags, "a.ii", "-o", "a.ptx")
-    return Device(argv, f"compute_{arch}", "a.ii", "a.ptx", "a.stub.c")
+    return CiccStep(argv, f"compute_{arch}", "a.ii", "a.ptx", "a.stub.c")
 
 
 def test_each_flag_goes_to_the_half_that_reads_it():
@@ -30,7 +30,7 @@ def test_an_unknown_flag_keeps_cicc_whole(flag):
     [("80", "86", True), ("86", "80", False), ("61", "70", False), ("90", "90a", False)],
 )
 def test_which_architectures_may_share(older, newer, shares):
-    assert may_share(device(older), device(newer)) == shares
+    assert may_share_ptx(device(older), device(newer)) == shares
 
 
 def test_an_error_is_told_from_a_warning():
@@ -44,7 +44,7 @@ def test_every_line_is_kept_and_is_line_one():
     markers = (b'# 40 "src/a.cu" 2', b'# 9 ".cuda/gcc/bin/../include/new" 1 3')
     for _ in range(200):
         lines = rng.choices((*code, *markers), k=20)
-        written = without_places(b"\n".join((b'# 0 "src/a.cu"', *lines))).split(b"\n")
+        written = without_positions(b"\n".join((b'# 0 "src/a.cu"', *lines))).split(b"\n")
         assert set(written[1::2]) == {b"# 1"}
         renamed = dict(zip(markers, (b'# 1 "src/a.cu" 2', b'# 1 "new" 1 3')))
         assert written[2::2] == [renamed.get(line, line) for line in lines]
@@ -53,5 +53,5 @@ def test_every_line_is_kept_and_is_line_one():
 @pytest.mark.parametrize(
     "text", [b'R"(a\nb)"', b'u8R"x(a)" \nb)x"', b"__builtin_LINE()", b"__builtin_source_location()"]
 )
-def test_text_whose_meaning_would_change_keeps_its_places(text):
-    assert without_places(text) is None
+def test_text_whose_meaning_would_change_keeps_its_positions(text):
+    assert without_positions(text) is None

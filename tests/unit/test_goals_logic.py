@@ -21,7 +21,7 @@ TOOLKIT = next(toolkit for toolkit in toolkits_with("60") if toolkit.label == "1
 def seen(source, texts, **more):
     """`texts` is like `80=a 86=a`: equal letters stand for equal PTX."""
     prints = dict(pair.split("=") for pair in texts.split())
-    return sharing.Evidence(source, tuple(prints), prints, dict.fromkeys(prints, 2000), **more)
+    return sharing.PtxEvidence(source, tuple(prints), prints, dict.fromkeys(prints, 2000), **more)
 
 
 def advise(archs, *evidence, cuda="12.9", platform=DEFAULT_PLATFORM):
@@ -55,7 +55,7 @@ def test_only_what_every_source_allows_is_shared(before, sources, after):
 
 
 def test_a_source_with_no_ptx_to_compare_stops_sharing():
-    plain = sharing.Evidence("lto.cu", ("80", "86"), {}, {})
+    plain = sharing.PtxEvidence("lto.cu", ("80", "86"), {}, {})
     report = sharing.report("//:w", [advise("8.0;8.6", seen("a.cu", "80=a 86=a"), plain)])
     assert "no PTX to compare for lto.cu" in report and "archs=" not in report
 
@@ -100,7 +100,7 @@ def arguments(source, generated=None, **settings):
     platform = PLATFORMS[DEFAULT_PLATFORM]
     unit = Unit(source, language_of(source), Settings(**settings), folders, archs, False, platform)
     mounts = {HEADERS: "/d/cuda", GCC: "/d/gcc"}
-    places = clang.Places(mounts, ("include/c++", "usr/include"), "/d/shims", generated)
+    places = clang.EditorPaths(mounts, ("include/c++", "usr/include"), "/d/shims", generated)
     return clang.arguments(unit, source, places)
 
 

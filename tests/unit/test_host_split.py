@@ -3,7 +3,7 @@ import random
 import pytest
 
 from pants_cuda.compile.nvcc import host_split, host_tool
-from pants_cuda.compile.nvcc.nvcc_plan import Front, NvccPlan
+from pants_cuda.compile.nvcc.nvcc_plan import CudafeStep, NvccPlan
 from pants_cuda.errors import CudaError
 from pants_cuda.sandbox.steps import Steps
 from support.tools import install_launcher
@@ -17,7 +17,7 @@ def plan_for(*sms):
     archs = f"-D__CUDA_ARCH_LIST__={','.join(f'{sm}0' for sm in sms)}"
     gcc = ["g++", "-D__CUDA_ARCH__=900", archs, "-c", "-x", "c++", "k.cpp", "-o", "k.o"]
     return NvccPlan(
-        (), Front((), "k.ii", "k.cpp", "k.id"), (), (), (fatbinary, gcc), "k.stub.c", ()
+        (), CudafeStep((), "k.ii", "k.cpp", "k.id"), (), (), (fatbinary, gcc), "k.stub.c", ()
     )
 
 

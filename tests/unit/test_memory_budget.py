@@ -15,8 +15,8 @@ from pants_cuda.facts.platforms import DEFAULT_PLATFORM, PLATFORMS
 from pants_cuda.facts.toolkits import toolkit
 from pants_cuda.model.nodes import Settings
 from pants_cuda.sandbox import commands
-from pants_cuda.sandbox.gate_tool import Memory, set_slots
 from pants_cuda.sandbox.layout import GATE
+from pants_cuda.sandbox.slots_tool import MemoryOptions, set_slots
 from pants_cuda.sandbox.steps import Steps
 from support.tools import install_launcher
 
@@ -37,7 +37,7 @@ def step(script):
 
 @pytest.mark.parametrize(("budget", "slots"), [(11 * GIB, 2), (GIB, 1)])
 def test_no_more_compilers_run_than_the_budget_holds(sandbox, budget, slots):
-    assert set_slots(Memory(budget, 5 * GIB)) == slots
+    assert set_slots(MemoryOptions(budget, 5 * GIB)) == slots
     script = "echo 1 >> log; sleep 0.2; echo -1 >> log"
     with ThreadPoolExecutor(5) as pool:
         assert list(pool.map(commands.run_all, [step(script)] * 5)) == [""] * 5

@@ -8,9 +8,9 @@ from types import SimpleNamespace
 import pytest
 
 from pants_cuda.engine.remote.shard_key import shard_key
-from pants_cuda.engine.remote.shard_tool import NAME, Packing, Step, pack, unpack
+from pants_cuda.engine.remote.shard_tool import NAME, PackJob, ShardStep, pack, unpack
 from pants_cuda.errors import CudaError
-from pants_cuda.goals.shares import deal, parse_shard
+from pants_cuda.goals.shard_assignment import assign_to_shards, parse_shard
 
 
 @pytest.mark.parametrize("seed", range(20))
@@ -18,12 +18,12 @@ def test_shares_are_whole_apart_even_and_the_same_in_any_order(seed):
     chance = random.Random(seed)
     items = [(f"{n}.cu", chance.choice((1, 7, 25))) for n in range(chance.randrange(1, 200))]
     weights, count = dict(items), chance.randrange(1, 12)
-    shares = deal(weights, count)
+    shares = assign_to_shards(weights, count)
     assert sorted(name for share in shares for name in share) == sorted(weights)
     loads = [sum(map(weights.get, share)) for share in shares]
     assert max(loads) - min(loads) <= max(weights.values())
     chance.shuffle(items)
-    assert deal(dict(items), count) == shares
+    assert assign_to_shards(dict(items), count) == shares
 
 
 @pytest.mark.parametrize("text", [None, "", "8/8", "0/0", "-1/4", "1", "a/b", "0/99999", "1/2/3"])
@@ -38,9 +38,9 @@ def test_a_step_comes_back_whole_and_any_damage_is_noticed(tmp_path, monkeypatch
     Path("files/program").write_bytes(b"\0\xff")
     Path("files/large").write_bytes(b"")
     Path("files/large").chmod(0o555)
-    step = Step("a" * 64, "Compile ../é.cu", "b" * 64, "\xff\0", "", 12)
+    step = ShardStep("a" * 64, "Compile ../é.cu", "b" * 64, "\xff\0", "", 12)
     for _ in range(2):
-        pack(Packing(step, str(tmp_path / "shard"), ("program",)))
+        pack(PackJob(step, str(tmp_path / "shard"), ("program",)))
     (file,) = (tmp_path / "shard").iterdir()
     assert NAME.fullmatch(file.name)
 
@@ -60,9 +60,9 @@ def test_jobs_that_write_the_same_step_at_once_leave_it_whole(tmp_path, monkeypa
     monkeypatch.chdir(tmp_path)
     Path("files").mkdir()
     Path("files/object").write_bytes(random.Random(0).randbytes(1 << 20))
-    steps = [Step("a" * 64, "Compile k.cu", "b" * 64, "", "", took) for took in range(32)]
+    steps = [ShardStep("a" * 64, "Compile k.cu", "b" * 64, "", "", took) for took in range(32)]
     with ThreadPoolExecutor(8) as pool:
-        list(pool.map(lambda step: pack(Packing(step, "shard")), steps))
+        list(pool.map(lambda step: pack(PackJob(step, "shard")), steps))
     files = list(Path("shard").iterdir())
     assert files and all(unpack(str(file)) in steps for file in files)
 

@@ -7,7 +7,7 @@ import pytest
 from pants_cuda.compile.nvcc.front_tool import PREPROCESS
 from pants_cuda.engine.tool_code import behaviour_of, tool_files
 from pants_cuda.facts.gpus import GpuModel
-from pants_cuda.sandbox.gate_tool import Memory
+from pants_cuda.sandbox.slots_tool import MemoryOptions
 from pants_cuda.sandbox.tool import decode, encode
 
 
@@ -24,7 +24,7 @@ def value(generator, depth=0):
             (),
             (one, other),
             {text(generator): one},
-            Memory(one, other),
+            MemoryOptions(one, other),
             GpuModel(one, other),
         ]
     return generator.choice(choices)

@@ -28,7 +28,7 @@ from pants_cuda.facts.lock import Package, Part
 from pants_cuda.fetch import fetch_tool, network, tls
 from pants_cuda.fetch.fetch_tool import FETCH, PartJob
 from pants_cuda.fetch.pip_tool import keep_only_headers
-from pants_cuda.fetch.settings import Network, Staging, without_names
+from pants_cuda.fetch.settings import FolderDownload, Network, without_names
 from support.tools import start_tool
 
 Answer = Callable[[BaseHTTPRequestHandler], None]
@@ -120,7 +120,7 @@ def request(folder, server, *packages, destination="part", **changes):
         str(folder / "cache"), (f"{server.url}/simple",), (), f"{server.url}/channel/", attempts=3
     )
     job = PartJob(Part("nvcc", packages or (CONDA,)), "")
-    return Staging(job, str(folder / destination), replace(settings, **changes))
+    return FolderDownload(job, str(folder / destination), replace(settings, **changes))
 
 
 def start(sandbox, asked):

@@ -13,7 +13,7 @@ import pytest
 from pants_cuda.errors import CudaError
 from pants_cuda.facts.lock import Package
 from pants_cuda.fetch.recipes import recipe
-from pants_cuda.fetch.unpack import lay_out, staged
+from pants_cuda.fetch.unpack import atomic_tree, lay_out
 
 LOCK = ".part.partial.lock"
 
@@ -51,7 +51,7 @@ def unpack(folder: Path, part: str, packages: dict[str, dict[str, str]]) -> dict
         name, version, _ = file.rsplit("-", 2)
         archives.append((Package("", "", name, version, file, 1, ""), folder / file))
     root = folder / "part"
-    with staged(root) as tree:
+    with atomic_tree(root) as tree:
         lay_out(archives, recipe(part), tree, no_conda)
     assert all(any(path.iterdir()) for path in root.rglob("*") if path.is_dir())
     return {
@@ -143,7 +143,7 @@ def test_what_a_killed_run_left_is_cleared(tmp_path: Path) -> None:
 
 def test_two_runs_may_stage_one_part_at_once(tmp_path):
     def stage(_):
-        with staged(tmp_path / "part") as tree:
+        with atomic_tree(tmp_path / "part") as tree:
             for name in "abc":
                 (tree / name).write_text(name)
                 time.sleep(0.01)

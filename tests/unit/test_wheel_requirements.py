@@ -7,7 +7,7 @@ from dataclasses import replace
 import pytest
 from packaging.metadata import Metadata
 
-from pants_cuda.model.dependency import Requirement
+from pants_cuda.model.dependency import NvidiaRequirement
 from pants_cuda.wheel.job import Component, NvidiaWheel
 from support.native import make_dll, make_elf
 from support.wheel_requests import PYPROJECT, WheelRequest
@@ -48,19 +48,21 @@ def test_the_floor_is_the_oldest_release_with_the_functions(
     wheel = WheelRequest(tmp_path, "win_amd64" if windows else "manylinux_2_28_x86_64")
     dll, so = make_dll(imports={file: [function]}), make_elf(needed=[file], imports=[function])
     wheel.binary("pkg/k", dll if windows else so)
-    cublas = Requirement("nvidia-cublas", locked, 13)
+    cublas = NvidiaRequirement("nvidia-cublas", locked, 13)
     assert required(wheel, file, cublas) == [f"nvidia-cublas<14,>={floor}"]
 
 
 def test_a_library_that_lends_only_its_headers_is_not_required(tmp_path):
     wheel = WheelRequest(tmp_path).binary("pkg/libk.so", make_elf())
-    assert required(wheel, "libcurand.so.10", Requirement("nvidia-curand", (10, 4, 1), 10)) == []
+    assert (
+        required(wheel, "libcurand.so.10", NvidiaRequirement("nvidia-curand", (10, 4, 1), 10)) == []
+    )
 
 
 def test_builds_for_several_toolkits_need_only_the_oldest(tmp_path):
     file, wheel = "libcublas.so.12", WheelRequest(tmp_path)
     newer = make_elf(needed=[file], imports=["cublasGemmGroupedBatchedEx"])
-    offers = [Requirement("nvidia-cublas-cu12", v, 12) for v in ((12, 8, 4), (12, 9, 1))]
+    offers = [NvidiaRequirement("nvidia-cublas-cu12", v, 12) for v in ((12, 8, 4), (12, 9, 1))]
     wheel.binary("pkg/libk129.so", newer, cuda=(12, 9))
     assert required(wheel, file, *offers) == ["nvidia-cublas-cu12<13,>=12.6.4"]
     wheel.binary("pkg/libk128.so", make_elf(needed=[file]), cuda=(12, 8))
@@ -69,7 +71,7 @@ def test_builds_for_several_toolkits_need_only_the_oldest(tmp_path):
 
 def test_a_given_requirement_replaces_the_one_worked_out(tmp_path):
     wheel = WheelRequest(tmp_path).binary("pkg/libk.so", make_elf(needed=["libcublas.so.13"]))
-    cublas, given = Requirement("nvidia-cublas", (13, 2, 1), 13), ("NVIDIA_cublas>=13.0",)
+    cublas, given = NvidiaRequirement("nvidia-cublas", (13, 2, 1), 13), ("NVIDIA_cublas>=13.0",)
     assert required(wheel, "libcublas.so.13", cublas, given=given) == list(given)
 
 

@@ -19,9 +19,9 @@ import pytest
 
 from pants_cuda.errors import CudaError
 from pants_cuda.sandbox.tool import REFUSED
-from pants_cuda.wheel import archive, loaders
+from pants_cuda.wheel import loaders, zip_writer
 from pants_cuda.wheel.init_hook import with_hook
-from pants_cuda.wheel.job import Placed
+from pants_cuda.wheel.job import PlacedFile
 from pants_cuda.wheel.loaders import FIND_DLLS
 from pants_cuda.wheel.write_tool import WRITE_WHEEL
 from support.native import make_dll, make_elf, make_entry, make_fatbin
@@ -45,7 +45,7 @@ STEM = "my_pkg-1.0+git5.cu124"
 def sample(folder: Path) -> WheelRequest:
     wheel = WheelRequest(folder, pyproject=PYPROJECT)
     project = replace(wheel.job.project, local_version="cu124")
-    licenses = (Placed(wheel.source(b"EULA"), "NVIDIA.txt"),)
+    licenses = (PlacedFile(wheel.source(b"EULA"), "NVIDIA.txt"),)
     wheel.job = replace(wheel.job, project=project, licenses=licenses)
     wheel.file("pkg/__init__.py", b"def main(): pass\n").file("pkg/dätä, 1.txt", b"x")
     return wheel.binary("pkg/libk.so", SIDECAR, cuda=[12, 4], runtime="static")
@@ -89,7 +89,7 @@ def test_installers_take_it_from_find_links(
     tmp_path: Path, monkeypatch: pytest.MonkeyPatch, installer: str, zip64: bool
 ) -> None:
     if zip64:
-        monkeypatch.setattr(archive, "ZIP64_FROM", 2000)
+        monkeypatch.setattr(zip_writer, "ZIP64_FROM", 2000)
     wheel = sample(tmp_path)
     wheel.write()
     command = {
@@ -145,11 +145,11 @@ def test_a_wheel_over_its_cap_is_refused(tmp_path: Path) -> None:
 def test_blocks_join_alike_on_any_number_of_cores(
     monkeypatch: pytest.MonkeyPatch, size: int
 ) -> None:
-    monkeypatch.setattr(archive, "BLOCK", 40_000)
+    monkeypatch.setattr(zip_writer, "BLOCK", 40_000)
     data = (random.Random(1).randbytes(9_000) * 60)[:size]
     files = [io.BytesIO(), io.BytesIO()]
     for file, workers in zip(files, (1, 5)):
-        writer = archive.Archive(file, workers)
+        writer = zip_writer.ZipWriter(file, workers)
         assert writer.add("a", data).compressed < 20_000
         writer.finish()
     assert files[0].getvalue() == files[1].getvalue()
@@ -161,7 +161,7 @@ def test_members_are_streamed(tmp_path: Path) -> None:
         file.truncate(48 << 20)
     tracemalloc.start()
     try:
-        stored = archive.Archive(io.BytesIO(), 2).add("a", str(tmp_path / "large"))
+        stored = zip_writer.ZipWriter(io.BytesIO(), 2).add("a", str(tmp_path / "large"))
         peak = tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()
@@ -262,7 +262,9 @@ def test_a_package_with_its_own_loader_gets_its_dll_folders_on_import(
 
 def test_a_resource_keeps_its_mode(tmp_path: Path) -> None:
     wheel = WheelRequest(tmp_path).file("pkg/data")
-    wheel.write(files=(*wheel.job.files, Placed(wheel.source(b"#!"), "pkg/tool", executable=True)))
+    wheel.write(
+        files=(*wheel.job.files, PlacedFile(wheel.source(b"#!"), "pkg/tool", executable=True))
+    )
     with zipfile.ZipFile(wheel.path) as opened:
         modes = [opened.getinfo(name).external_attr >> 16 for name in ("pkg/data", "pkg/tool")]
     assert modes == [0o100644, 0o100755]

@@ -28,7 +28,7 @@ def laid_out(source):
 
 
 def must_swap(source, system="", host_only=False):
-    uses, text = wide.Uses(char16_is_host_only=host_only), preprocessed(source, system)
+    uses, text = wide.WideTypeUses(char16_is_host_only=host_only), preprocessed(source, system)
     uses.add(text, user_tokens(text))
     return uses.must_swap()
 
@@ -44,8 +44,8 @@ def must_swap(source, system="", host_only=False):
     ],
 )
 def test_wide_types_trade_names_outside_literals(text, swapped):
-    assert wide.swap(text) == (swapped or text)
-    assert wide.swap(wide.swap(text)) == text
+    assert wide.swap_wide_types(text) == (swapped or text)
+    assert wide.swap_wide_types(wide.swap_wide_types(text)) == text
 
 
 def test_the_type_that_a_source_uses_gets_two_bytes():

@@ -68,7 +68,7 @@ def set_version(document: dict[str, Any], version: str) -> None:
     table_at(document, "tool", "scikit-build", "metadata").pop("version", None)
 
 
-def make_part_of(
+def replace_metadata(
     document: dict[str, Any], name: str, version: str, packages: dict[str, str]
 ) -> None:
     """Replaces the project's metadata with a bare name and version.

@@ -54,7 +54,9 @@ def _named_sms(build: ProjectBuild, calls: Iterable[CompileCall]) -> set[int]:
     return named
 
 
-def _binary(build: ProjectBuild, line: CompileLine, tree: Hashable, whole: set[int]) -> Binary:
+def _binary_without_sources(
+    build: ProjectBuild, line: CompileLine, tree: Hashable, whole: set[int]
+) -> Binary:
     """The binary that has a compile line's settings and SMs, and no source yet."""
     pattern, variant, settings, archs = build.pattern, build.variant, line.settings, Archs()
     if line.call.native:
@@ -121,11 +123,13 @@ def compile_groups(
     described: dict[object, Binary] = {}
     anchors: dict[str, list[Binary]] = {}
     for call in sorted(calls, key=lambda call: (call.source, call.words, call.key)):
-        with blaming(f"{build.where}: {paths.below(call.source, paths.REPOSITORY) or call.source}"):
+        with blaming(
+            f"{build.where}: {paths.part_below(call.source, paths.REPOSITORY) or call.source}"
+        ):
             line = read_compile_line(call)
             alike = (replace(call, key="", source=""), line.language, line.settings)
             if alike not in described:
-                described[alike] = _binary(build, line, tree_of(call), whole)
+                described[alike] = _binary_without_sources(build, line, tree_of(call), whole)
                 if described[alike].platform.windows:
                     check_for_windows(described[alike])
         binary = _with_own_anchor(described[alike], line.source, anchors)

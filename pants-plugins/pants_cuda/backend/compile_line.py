@@ -47,7 +47,7 @@ class CompileLine:
         return from_sandbox_root(posixpath.normpath(posixpath.join(self.call.folder, path)))
 
     def searches(self, mount: str) -> bool:
-        return any(paths.inside(folder, mount) for folder in self.folders)
+        return any(paths.is_inside(folder, mount) for folder in self.folders)
 
     def keep_spelling(self, folder: str) -> None:
         if not folder.startswith("/"):
@@ -63,7 +63,7 @@ class CompileLine:
         spellings = {
             "": f"{paths.REPOSITORY}/",
             "/": "/",
-            MOUNTS: paths.seen(MOUNTS),
+            MOUNTS: paths.seen_by_build(MOUNTS),
             **self.spellings,
         }
         # gcc takes the last that fits.
@@ -177,7 +177,7 @@ def _add_host(line: CompileLine, options: Iterable[Option]) -> None:
 
 def _add_folder(line: CompileLine, option: str, given: str) -> None:
     folder = line.from_root(given)
-    if paths.inside(folder, paths.TOOLKIT, paths.TOOLKIT_PARTS):
+    if paths.is_inside(folder, paths.TOOLKIT, paths.TOOLKIT_PARTS):
         line.sees_cuda = True
         if (inner := folder.partition("/include/")[2]) not in ("", "cccl"):
             line.host_flags += ("-isystem", f"{HEADERS}/include/{inner}")

@@ -9,16 +9,16 @@ from typing import NamedTuple
 from pants.engine.fs import AddPrefix, CreateDigest, Digest, FileEntry
 
 from pants_cuda.backend import paths
-from pants_cuda.backend.bench_rules import python_headers
 from pants_cuda.backend.compilations import CompileGroup, compile_groups
 from pants_cuda.backend.compile_line import CompileLine
 from pants_cuda.backend.job import CompileCall, PassResult
 from pants_cuda.backend.portability import platform_dependence
 from pants_cuda.backend.project import ProjectBuild
 from pants_cuda.backend.sm_choice import OwnArchs, own_archs
+from pants_cuda.backend.workbench_rules import python_headers
 from pants_cuda.compile.rules import GroupsRequest, SourcesRequest, compile_sources
 from pants_cuda.compile.source import CompiledSource
-from pants_cuda.engine.checkout.place_rules import Overlay
+from pants_cuda.engine.checkout.path_rules import Overlay
 from pants_cuda.engine.compat.api import (
     add_prefix,
     concurrently,
@@ -38,7 +38,7 @@ from pants_cuda.targets.project import PortableField
 from pants_cuda.toolchain.part_rules import fetch_part
 
 
-class Answered(NamedTuple):
+class AnsweredCall(NamedTuple):
     line: CompileLine
     compiled: CompiledSource
     binary: Binary  # That of its group.
@@ -98,12 +98,14 @@ async def groups_of(
     return list(compile_groups(build, calls, reply.answer.calls, tree_of))
 
 
-async def _check_portable(build: ProjectBuild, answered: Answered) -> None:
+async def _check_portable(build: ProjectBuild, answered: AnsweredCall) -> None:
     name, platform = answered.line.call.twin_of, build.variant.platform
     if any(fnmatch.fnmatchcase(name, glob) for glob in build.target[PortableField].value or ()):
         return
     files = (file for file in answered.compiled.request.files if isinstance(file, FileEntry))
-    own = [file for file in files if not paths.inside(file.path, paths.REQUIREMENTS, paths.CPYTHON)]
+    own = [
+        file for file in files if not paths.is_inside(file.path, paths.REQUIREMENTS, paths.CPYTHON)
+    ]
     for file in await get_digest_contents(await create_digest(CreateDigest(own))):
         if word := platform_dependence(file.content, platform):
             raise CudaError(
@@ -113,12 +115,14 @@ async def _check_portable(build: ProjectBuild, answered: Answered) -> None:
             )
 
 
-async def compile_all(build: ProjectBuild, groups: Sequence[CompileGroup]) -> dict[str, Answered]:
+async def compile_all(
+    build: ProjectBuild, groups: Sequence[CompileGroup]
+) -> dict[str, AnsweredCall]:
     """Compiles the groups, and returns the result by the key of each call."""
     requests = [SourcesRequest(g.binary, g.binary.compilations[0], Graph((), ())) for g in groups]
     done = await compile_sources(GroupsRequest(tuple(requests)), **implicitly())
     answers = {
-        line.call.key: Answered(line, compiled, group.binary)
+        line.call.key: AnsweredCall(line, compiled, group.binary)
         for group, objects in zip(groups, done.groups)
         for lines, compiled in zip(group.lines, objects.sources)
         for line in lines

@@ -62,7 +62,7 @@ async def read_dot_folders(
     globs = (*request.includes, *(f"!{glob}" for glob in request.excludes))
     seen = await path_globs_to_paths(PathGlobs(globs))
     folders = with_folders((request.project, *seen.dirs, *map(posixpath.dirname, seen.files)))
-    own = (folder for folder in folders if paths.inside(folder, request.project))
+    own = (folder for folder in folders if paths.is_inside(folder, request.project))
     hidden = {found for folder in own for found in _dot_folders(root.path, folder)} - folders
     if not hidden:
         return DotFiles()

@@ -13,7 +13,7 @@ FULL_API, LIMITED_API = "full", "limited"
 
 
 @dataclass(frozen=True)
-class TorchSeen:
+class TorchStandInFacts:
     """What the stand-in for PyTorch says, beside what its release's own files do."""
 
     version: str
@@ -33,7 +33,7 @@ class Workbench:
     archs: str = ""  # In CMake's spelling.
     cpu_flags: tuple[str, ...] = ()
     locked_headers: tuple[str, ...] = ()  # Globs of folders.
-    torch: TorchSeen | None = None
+    torch: TorchStandInFacts | None = None
 
     @property
     def cross(self) -> bool:
@@ -60,7 +60,7 @@ class BackendCall:
 
 
 @dataclass(frozen=True)
-class Tidying:
+class TidyRules:
     install: tuple[tuple[str, str], ...]
     exclude: tuple[str, ...]
     external: tuple[str, ...]
@@ -74,7 +74,7 @@ class SuppliedLibrary:
 
 
 @dataclass(frozen=True)
-class Learnt:
+class PassKnowledge:
     """What earlier passes have led to. The objects themselves are in `paths.OBJECTS`."""
 
     failures: tuple[tuple[str, str], ...] = ()  # What the compiler printed, by the call's key.
@@ -86,7 +86,7 @@ class Learnt:
 
 
 @dataclass(frozen=True)
-class Download:
+class ServedDownload:
     """A pinned file, or with a `head` the objects of a git repository."""
 
     addresses: tuple[str, ...]  # As `address_key` gives them.
@@ -101,10 +101,10 @@ class Download:
 class PassJob:
     bench: Workbench
     call: BackendCall
-    tidying: Tidying
+    tidying: TidyRules
     cmake: CMakeRules | None
-    learnt: Learnt
-    downloads: tuple[Download, ...]
+    learnt: PassKnowledge
+    downloads: tuple[ServedDownload, ...]
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from pants.engine.fs import Digest, FileEntry
 from pants.util.frozendict import FrozenDict
 
 from pants_cuda.backend import paths
-from pants_cuda.backend.compile_rules import Answered
+from pants_cuda.backend.compile_rules import AnsweredCall
 from pants_cuda.backend.job import PassResult, TidyWheel
 from pants_cuda.backend.libraries import named_dependencies
 from pants_cuda.backend.project import ProjectBuild
@@ -24,7 +24,7 @@ from pants_cuda.link.rules import supplies_for
 
 
 @dataclass(frozen=True)
-class Knowledge:
+class BuildKnowledge:
     """What the next pass is given."""
 
     requirements: frozenset[str] = frozenset()
@@ -37,7 +37,7 @@ class Knowledge:
 
 
 @dataclass(frozen=True)
-class Pass:
+class FinishedPass:
     reply: Reply[PassResult]
     result: PassResult
     sources: Digest
@@ -49,13 +49,13 @@ class Pass:
 
 
 @dataclass(frozen=True, eq=False)
-class Settled:
+class SettledBuild:
     """The last pass, whose wheel is the result."""
 
-    last: Pass
+    last: FinishedPass
     wheel: TidyWheel
-    answers: Mapping[str, Answered]
-    known: Knowledge
+    answers: Mapping[str, AnsweredCall]
+    known: BuildKnowledge
 
 
 async def _rpaths(
@@ -79,7 +79,7 @@ async def _rpaths(
     return tuple((output, ":".join(found)) for output, found in sorted(routes.items()) if found)
 
 
-def _gencodes(answers: Mapping[str, Answered]) -> tuple[tuple[str, tuple[str, ...]], ...]:
+def _gencodes(answers: Mapping[str, AnsweredCall]) -> tuple[tuple[str, tuple[str, ...]], ...]:
     """nvcc's flags for the SMs of each relocatable object, if we changed those of any.
 
     A device link must be for the SMs that its objects have, or it silently drops their code.
@@ -90,13 +90,16 @@ def _gencodes(answers: Mapping[str, Answered]) -> tuple[tuple[str, tuple[str, ..
     return tuple(sorted((key, a.archs.gencode_flags()) for key, a in relocatable.items()))
 
 
-async def learn(
-    build: ProjectBuild, known: Knowledge, done: Pass, answers: Mapping[str, Answered]
-) -> Knowledge:
+async def learn_from_pass(
+    build: ProjectBuild,
+    known: BuildKnowledge,
+    done: FinishedPass,
+    answers: Mapping[str, AnsweredCall],
+) -> BuildKnowledge:
     result, outputs = done.result, done.reply.run.files
     libraries = known.libraries | set(result.libraries)
     rpaths = await _rpaths(build, result.wheel, libraries) if result.wheel else known.rpaths
-    return Knowledge(
+    return BuildKnowledge(
         known.requirements | set(result.requirements),
         libraries,
         FrozenDict({**known.results, **{key: answer.result for key, answer in answers.items()}}),
@@ -104,5 +107,5 @@ async def learn(
         known.debug
         or any(wants_debug_info(a.compiled.request.unit.settings) for a in answers.values()),
         _gencodes(answers),
-        tuple(file for path, file in outputs.items() if paths.inside(path, paths.DETECTED)),
+        tuple(file for path, file in outputs.items() if paths.is_inside(path, paths.DETECTED)),
     )

@@ -27,7 +27,7 @@ def _torch(build: ProjectBuild, openmp: Dependency) -> Dependency:
     toolchain = pattern.toolchain if build.variant.torch_runtime else None
     module = Extension(build.python, abi3=False)
     user = replace(pattern, toolchain=toolchain, extension=module, dependencies=(openmp,))
-    return torch_dependency.among_dependencies(user, api, torch)[-1]
+    return torch_dependency.dependencies_with_torch(user, api, torch)[-1]
 
 
 def shared_for_static(build: ProjectBuild, names: Collection[str]) -> list[str]:
@@ -73,10 +73,10 @@ def named_dependencies(
     if TORCH in names or (OPENMP in names and shares_openmp):
         yield [TORCH, *[OPENMP] * shares_openmp], _torch(build, openmp)
     for node, headers in zip(build.planned.locked, build.locked_headers):
-        if any(paths.inside(name, headers.mount) for name in names):
-            own = sorted(name for name in every if paths.inside(name, headers.mount))
+        if any(paths.is_inside(name, headers.mount) for name in names):
+            own = sorted(name for name in every if paths.is_inside(name, headers.mount))
             yield own, locked_dependency(node, platform, map(posixpath.basename, own))
     for name in names:
-        if rest := paths.below(name, paths.REQUIREMENTS):
+        if rest := paths.part_below(name, paths.REQUIREMENTS):
             place, file = posixpath.split(rest)
             yield [name], Dependency(file, folders=(place,), from_wheels=(file,))

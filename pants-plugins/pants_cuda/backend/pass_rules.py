@@ -12,29 +12,29 @@ from pants.util.frozendict import FrozenDict
 from pants.util.logging import LogLevel
 
 from pants_cuda.backend import paths
-from pants_cuda.backend.bench_rules import BenchRequest, mount_bench
-from pants_cuda.backend.compile_rules import Answered, compile_all, groups_of
+from pants_cuda.backend.compile_rules import AnsweredCall, compile_all, groups_of
 from pants_cuda.backend.device_checks import check_device_code
 from pants_cuda.backend.head_start import (
     LAST_BUILDS,
-    answers_to,
+    answer_calls,
     head_start,
     owes_nothing_to_earlier_passes,
 )
 from pants_cuda.backend.inside.pass_tool import RUN_PASS
 from pants_cuda.backend.job import (
     DEVICE_OPTIMISER,
-    Learnt,
     PassJob,
+    PassKnowledge,
     PassResult,
     SuppliedLibrary,
-    Tidying,
+    TidyRules,
 )
-from pants_cuda.backend.knowledge import Knowledge, Pass, Settled, learn
+from pants_cuda.backend.knowledge import BuildKnowledge, FinishedPass, SettledBuild, learn_from_pass
 from pants_cuda.backend.libraries import named_dependencies
-from pants_cuda.backend.pinned.rules import DownloadsRequest, project_downloads
+from pants_cuda.backend.pinned.rules import ProjectDownloadsRequest, project_downloads
 from pants_cuda.backend.project import ProjectBuild
 from pants_cuda.backend.source_rules import project_sources, with_requirements
+from pants_cuda.backend.workbench_rules import WorkbenchRequest, mount_workbench
 from pants_cuda.engine.compat.api import add_prefix, collect_rules, implicitly, rule
 from pants_cuda.engine.files import moved
 from pants_cuda.engine.local_rules import MemoryBudgetRequest, set_memory_budget
@@ -56,7 +56,7 @@ _WHAT_IT_SEES = (
 )
 
 
-async def _supply(
+async def _supply_libraries(
     build: ProjectBuild, names: Collection[str]
 ) -> tuple[tuple[SuppliedLibrary, ...], list[FileEntry]]:
     with blaming(build.where):
@@ -76,16 +76,16 @@ async def _supply(
     ]
 
 
-async def _one_pass(build: ProjectBuild, known: Knowledge, number: int) -> Pass:
+async def _one_pass(build: ProjectBuild, known: BuildKnowledge, number: int) -> FinishedPass:
     sources = await project_sources(build, **implicitly())
     asked = sorted({*sources.call.requirements, *known.requirements})
-    wanted = BenchRequest(
+    wanted = WorkbenchRequest(
         build, with_requirements(build, asked), DEVICE_OPTIMISER in known.libraries
     )
-    mounted = await mount_bench(wanted, **implicitly())
-    downloads = await project_downloads(DownloadsRequest(build.target), **implicitly())
+    mounted = await mount_workbench(wanted, **implicitly())
+    downloads = await project_downloads(ProjectDownloadsRequest(build.target), **implicitly())
     # CMake's trials of nvcc link the runtime.
-    libraries, files = await _supply(
+    libraries, files = await _supply_libraries(
         build, {*known.libraries, *[CUDART.name] * bool(build.pattern.toolchain)}
     )
     failures = tuple(
@@ -94,13 +94,13 @@ async def _one_pass(build: ProjectBuild, known: Knowledge, number: int) -> Pass:
     job = PassJob(
         replace(mounted.bench, mounts=(*mounted.bench.mounts, *downloads.mounts)),
         replace(sources.call, requirements=tuple(asked)),
-        Tidying(
+        TidyRules(
             build.setting(fields.InstallField),
             build.setting(fields.ExcludeField),
             build.pattern.external,
         ),
         sources.cmake,
-        Learnt(failures, libraries, known.rpaths, known.debug, known.gencodes),
+        PassKnowledge(failures, libraries, known.rpaths, known.debug, known.gencodes),
         downloads.served,
     )
     sandbox = Sandbox(
@@ -116,19 +116,19 @@ async def _one_pass(build: ProjectBuild, known: Knowledge, number: int) -> Pass:
     description = f"Run the build of {build.where}, pass {number}"
     reply = await run_tool(RUN_PASS, job, description, sandbox, level=LogLevel.INFO)
     with blaming(build.where):
-        return Pass(reply, reply.answer, sources.digest, mounted.mounts)
+        return FinishedPass(reply, reply.answer, sources.digest, mounted.mounts)
 
 
-def _facts(answer: Answered) -> set[tuple[str, object]]:
+def _inputs_of(answer: AnsweredCall) -> set[tuple[str, object]]:
     files = (file for file in answer.compiled.request.files if isinstance(file, FileEntry))
     return {*((w, None) for w in answer.line.call.words), *((f.path, f.file_digest) for f in files)}
 
 
-def _never_settles(
-    build: ProjectBuild, before: Mapping[str, Answered], after: Mapping[str, Answered]
+def _never_settles_error(
+    build: ProjectBuild, before: Mapping[str, AnsweredCall], after: Mapping[str, AnsweredCall]
 ) -> CudaError:
-    old = {fact for answer in before.values() for fact in _facts(answer)}
-    changing = sorted({name for answer in after.values() for name, _ in _facts(answer) - old})
+    old = {fact for answer in before.values() for fact in _inputs_of(answer)}
+    changing = sorted({name for answer in after.values() for name, _ in _inputs_of(answer) - old})
     return CudaError(
         f"{build.where}: its build never settles, since these differ each time that it runs:"
         f" {', '.join(changing[:8]) or 'the places of its libraries'}. Give the project a fixed"
@@ -137,7 +137,9 @@ def _never_settles(
     )
 
 
-def _failed(build: ProjectBuild, result: PassResult, answers: Mapping[str, Answered]) -> CudaError:
+def _failure_error(
+    build: ProjectBuild, result: PassResult, answers: Mapping[str, AnsweredCall]
+) -> CudaError:
     compiler_spoke = any(answer.compiled.failure for answer in answers.values())
     advice = (
         () if compiler_spoke and "No such file" not in str(result.failure) else (_WHAT_IT_SEES,)
@@ -149,41 +151,43 @@ def _failed(build: ProjectBuild, result: PassResult, answers: Mapping[str, Answe
     )
 
 
-async def _settle_from(build: ProjectBuild, known: Knowledge, before: Settled | None) -> Settled:
+async def _settle_from(
+    build: ProjectBuild, known: BuildKnowledge, before: SettledBuild | None
+) -> SettledBuild:
     """Runs passes until one is the last.
 
     A pass takes its objects on trust. They are right if its own compiles give them again.
     """
     sources, idle = set[str](), 0
-    earlier: Mapping[str, Answered] = {}
+    earlier: Mapping[str, AnsweredCall] = {}
     number = 0
     while True:
         number += 1
         done = await _one_pass(build, known, number)
         result = done.result
-        answers = await answers_to(build, done, known, before)
-        learnt = await learn(build, known, done, answers)
+        answers = await answer_calls(build, done, known, before)
+        learnt = await learn_from_pass(build, known, done, answers)
         if learnt == known:
             if result.wheel is None:
-                raise _failed(build, result, answers)
-            return Settled(done, result.wheel, answers, known)
+                raise _failure_error(build, result, answers)
+            return SettledBuild(done, result.wheel, answers, known)
         idle += {call.source for call in result.calls} <= sources
         if idle >= _MOST_PASSES_WITH_NO_NEW_SOURCE or number >= _MOST_PASSES:
-            raise _never_settles(build, earlier, answers)
+            raise _never_settles_error(build, earlier, answers)
         sources.update(call.source for call in result.calls)
         known, earlier = learnt, answers
 
 
 @rule
-async def settle(build: ProjectBuild, cuda: CudaSubsystem) -> Settled:
+async def settle_build(build: ProjectBuild, cuda: CudaSubsystem) -> SettledBuild:
     await set_memory_budget(MemoryBudgetRequest(), **implicitly())
-    slot, guess = (build.planned, cuda.staged, cuda.split_cicc, cuda.thin_headers), Knowledge()
+    slot, guess = (build.planned, cuda.staged, cuda.split_cicc, cuda.thin_headers), BuildKnowledge()
     if before := LAST_BUILDS.get(slot):
         sources = await project_sources(build, **implicitly())
         guess = await head_start(build, before, sources.digest)
     settled = await _settle_from(build, guess, before)
     if before and not await owes_nothing_to_earlier_passes(build, settled):
-        settled = await _settle_from(build, Knowledge(), settled)
+        settled = await _settle_from(build, BuildKnowledge(), settled)
     if await owes_nothing_to_earlier_passes(build, settled):
         LAST_BUILDS[slot] = settled
     return settled
@@ -198,7 +202,7 @@ class PlannedCompiles:
 @rule
 async def plan_compiles(build: ProjectBuild) -> PlannedCompiles:
     """What the build would compile. Only the programs that it runs on the way are built."""
-    known = Knowledge()
+    known = BuildKnowledge()
     for number in range(1, _MOST_PASSES + 1):
         done = await _one_pass(build, known, number)
         result, given = done.result, (done.sources, done.requirements)
@@ -206,12 +210,12 @@ async def plan_compiles(build: ProjectBuild) -> PlannedCompiles:
         answers = await compile_all(build, await groups_of(build, done.reply, to_run, *given))
         if not answers and set(result.requirements) <= known.requirements:
             break
-        known = await learn(build, known, done, answers)
+        known = await learn_from_pass(build, known, done, answers)
     if result.wheel is None and not result.calls:
-        raise _failed(build, result, {})
+        raise _failure_error(build, result, {})
     groups = await groups_of(build, done.reply, result.calls, *given)
     check_device_code(build, result, groups, known.results)
-    failure = None if result.wheel else str(_failed(build, result, {}))
+    failure = None if result.wheel else str(_failure_error(build, result, {}))
     return PlannedCompiles(tuple(group.binary for group in groups), failure)
 
 

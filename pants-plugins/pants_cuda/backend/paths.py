@@ -52,16 +52,16 @@ SOCKET = "shims"
 CANNOT_TRACE = 125
 
 
-def seen(mount: str) -> str:
+def seen_by_build(mount: str) -> str:
     return f"{BUILD_TOP}/{mount}"
 
 
-def below(path: str, folder: str) -> str | None:
+def part_below(path: str, folder: str) -> str | None:
     """The rest of a path that is the folder or lies in it. The folder "" holds every path."""
     if not folder or path == folder or path.startswith(f"{folder}/"):
         return path[len(folder) :].lstrip("/")
     return None
 
 
-def inside(path: str, *folders: str) -> bool:
-    return any(below(path, folder) is not None for folder in folders)
+def is_inside(path: str, *folders: str) -> bool:
+    return any(part_below(path, folder) is not None for folder in folders)

@@ -7,14 +7,16 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 
 from pants_cuda.backend.compile_line import instruction_sets
-from pants_cuda.backend.compile_rules import Answered
+from pants_cuda.backend.compile_rules import AnsweredCall
 from pants_cuda.backend.job import CompileCall, ShippedBinary
 from pants_cuda.facts.archs import Archs
 from pants_cuda.facts.sm import sort_key
 from pants_cuda.sandbox.layout import from_sandbox_root
 
 
-def contents(binaries: Iterable[ShippedBinary], calls: Mapping[str, CompileCall]) -> Iterator[str]:
+def describe_binaries(
+    binaries: Iterable[ShippedBinary], calls: Mapping[str, CompileCall]
+) -> Iterator[str]:
     for binary in binaries:
         words = (word for key in binary.compiles for word in calls[key].words)
         sets, count = dict.fromkeys(instruction_sets(words)), len(binary.compiles)
@@ -23,7 +25,7 @@ def contents(binaries: Iterable[ShippedBinary], calls: Mapping[str, CompileCall]
         yield f"{binary.path}: {', '.join(facts)}"
 
 
-def missing_sms(binaries: Iterable[ShippedBinary], wanted: Archs) -> Iterator[str]:
+def warn_of_missing_sms(binaries: Iterable[ShippedBinary], wanted: Archs) -> Iterator[str]:
     """Warns of the wheel's SMs that no binary has.
 
     One library may be for some SMs only, but the project as a whole should serve them all.
@@ -36,7 +38,7 @@ def missing_sms(binaries: Iterable[ShippedBinary], wanted: Archs) -> Iterator[st
         )
 
 
-def replaced_sms(answers: Iterable[Answered]) -> Iterator[str]:
+def replaced_sms(answers: Iterable[AnsweredCall]) -> Iterator[str]:
     changed = (a for a in answers if a.line.sm_entries and not a.has_own_archs)
     for entries, archs in dict.fromkeys((a.line.sm_entries, a.archs) for a in changed):
         own = sorted(set(re.findall(r"(?:^|_)(\d+[af]?)", " ".join(entries))), key=sort_key)
@@ -54,7 +56,7 @@ def linked_as_shared(libraries: Iterable[str]) -> Iterator[str]:
         )
 
 
-def survived(failed: Iterable[CompileCall]) -> Iterator[str]:
+def warn_of_failed_compiles(failed: Iterable[CompileCall]) -> Iterator[str]:
     """Warns of compiles that failed in a build that went on.
 
     A failed compile may be a probe, or a part that the wheel now lacks.

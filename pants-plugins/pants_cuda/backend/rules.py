@@ -13,11 +13,11 @@ from pants.util.frozendict import FrozenDict
 
 from pants_cuda.backend import paths, report
 from pants_cuda.backend.job import LIMITED_API, ShippedBinary, TidyWheel
-from pants_cuda.backend.knowledge import Settled
+from pants_cuda.backend.knowledge import SettledBuild
 from pants_cuda.backend.libraries import OF_CUDA, named_dependencies, shared_for_static
-from pants_cuda.backend.pass_rules import settle
+from pants_cuda.backend.pass_rules import settle_build
 from pants_cuda.backend.project import ProjectBuild
-from pants_cuda.engine.checkout.fresh_rules import LastCheckRequest, check_last
+from pants_cuda.engine.checkout.fresh_rules import CheckAfterBuildRequest, check_after_build
 from pants_cuda.engine.compat.api import (
     collect_rules,
     concurrently,
@@ -67,7 +67,7 @@ def _with_libraries(shipped: ShippedBinary, wheel: TidyWheel) -> Iterator[Shippe
 
 
 def _dependencies(
-    build: ProjectBuild, settled: Settled, shipped: ShippedBinary, *, uses_cuda: bool
+    build: ProjectBuild, settled: SettledBuild, shipped: ShippedBinary, *, uses_cuda: bool
 ) -> Iterator[Dependency]:
     names = [name for name in shipped.libraries if uses_cuda or name not in OF_CUDA]
     names += [CUDART.name] * uses_cuda
@@ -80,7 +80,7 @@ def _dependencies(
     searched = {f for key in shipped.compiles for f in settled.answers[key].line.folders}
     for node, headers in zip(build.planned.locked, build.locked_headers):
         linked, seen = (
-            any(paths.inside(p, headers.mount) for p in it) for it in (answered, searched)
+            any(paths.is_inside(p, headers.mount) for p in it) for it in (answered, searched)
         )
         if seen and not linked:
             # One that lends only its headers still brings its licence.
@@ -89,7 +89,7 @@ def _dependencies(
             )
 
 
-def _binary(build: ProjectBuild, settled: Settled, shipped: ShippedBinary) -> Binary:
+def _binary(build: ProjectBuild, settled: SettledBuild, shipped: ShippedBinary) -> Binary:
     pattern = build.pattern
     torch = build.variant.torch
     folder, file = posixpath.split(shipped.path)
@@ -127,12 +127,14 @@ def _binary(build: ProjectBuild, settled: Settled, shipped: ShippedBinary) -> Bi
     return binary
 
 
-def _compiled_in(build: ProjectBuild, settled: Settled) -> tuple[PipPackages, ...]:
+def _compiled_in(build: ProjectBuild, settled: SettledBuild) -> tuple[PipPackages, ...]:
     """The build's requirements of which a binary holds code."""
     releases = dict(settled.last.result.packages)
     keys = {key for shipped in settled.wheel.binaries for key in shipped.compiles}
     read = {file.path for key in keys for file in settled.answers[key].compiled.request.files}
-    tops = {rest.partition("/")[0] for p in read if (rest := paths.below(p, paths.REQUIREMENTS))}
+    tops = {
+        rest.partition("/")[0] for p in read if (rest := paths.part_below(p, paths.REQUIREMENTS))
+    }
     pins = tuple(sorted({releases[top] for top in tops if top in releases}))
     return (PipPackages(pins, build.python, build.variant.platform, True),) if pins else ()
 
@@ -169,26 +171,28 @@ async def show_notice(notice: ProjectNotice) -> NoticeShown:
     return NoticeShown()
 
 
-def _notice(build: ProjectBuild, settled: Settled) -> ProjectNotice:
+def _notice(build: ProjectBuild, settled: SettledBuild) -> ProjectNotice:
     wheel, calls = settled.wheel, {key: a.line.call for key, a in settled.answers.items()}
     label = build.label()
     return ProjectNotice(
         f"{build.address}{f' ({label})' if label else ''}:",
         (
-            *report.contents(wheel.binaries, calls),
+            *report.describe_binaries(wheel.binaries, calls),
             *report.replaced_sms(settled.answers.values()),
             *report.linked_as_shared(shared_for_static(build, sorted(settled.known.libraries))),
             *wheel.notes,
         ),
         (
             *settled.last.result.not_found,
-            *report.survived(a.line.call for a in settled.answers.values() if a.compiled.failure),
-            *(report.missing_sms(wheel.binaries, build.archs) if build.keeps_archs else ()),
+            *report.warn_of_failed_compiles(
+                a.line.call for a in settled.answers.values() if a.compiled.failure
+            ),
+            *(report.warn_of_missing_sms(wheel.binaries, build.archs) if build.keeps_archs else ()),
         ),
     )
 
 
-def _check_uses_torch(build: ProjectBuild, settled: Settled) -> None:
+def _check_uses_torch(build: ProjectBuild, settled: SettledBuild) -> None:
     """Refuses a project that is given PyTorch and makes no use of it.
 
     A `setup.py` that imports PyTorch has seen it, and may want no more than its version.
@@ -206,13 +210,15 @@ def _check_uses_torch(build: ProjectBuild, settled: Settled) -> None:
 
 def _below(files: Mapping[str, FileEntry], folder: str) -> dict[str, FileEntry]:
     return {
-        rest: moved(f, rest) for path, f in files.items() if (rest := paths.below(path, folder))
+        rest: moved(f, rest)
+        for path, f in files.items()
+        if (rest := paths.part_below(path, folder))
     }
 
 
 @rule
 async def build_project(build: ProjectBuild) -> BuiltByProject:
-    settled = await settle(build, **implicitly())
+    settled = await settle_build(build, **implicitly())
     wheel, outputs = settled.wheel, settled.last.reply.run.files
     _check_uses_torch(build, settled)
     await show_notice(_notice(build, settled), **implicitly())
@@ -229,8 +235,8 @@ async def build_project(build: ProjectBuild) -> BuiltByProject:
         )
         for binary, supplied, shipped in zip(binaries, supplies, wheel.binaries)
     )
-    await check_last(LastCheckRequest(settled.last.reply.run.digest), **implicitly())
-    dist_info = (file for path, file in outputs.items() if paths.inside(path, paths.DIST_INFO))
+    await check_after_build(CheckAfterBuildRequest(settled.last.reply.run.digest), **implicitly())
+    dist_info = (file for path, file in outputs.items() if paths.is_inside(path, paths.DIST_INFO))
     return BuiltByProject(
         linked,
         FrozenDict({shipped.path: shipped.aliases for shipped in wheel.binaries}),

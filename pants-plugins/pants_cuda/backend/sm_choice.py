@@ -50,7 +50,7 @@ def _number(arch: str) -> int:
     return sort_key(arch)[0]
 
 
-def _serving(own: Archs, numbers: Iterable[int]) -> Archs:
+def _archs_serving(own: Archs, numbers: Iterable[int]) -> Archs:
     """The part of a list that the driver would pick from on these GPUs."""
     kept: set[int] = set()
     for number in numbers:
@@ -60,10 +60,10 @@ def _serving(own: Archs, numbers: Iterable[int]) -> Archs:
     return own.narrow(lambda arch: _number(arch) in kept)
 
 
-def _in_place_of(own: OwnArchs, wanted: Archs) -> Archs:
+def _wheel_archs_in_place_of(own: OwnArchs, wanted: Archs) -> Archs:
     """The wheel's SMs from the project's oldest plain one on, with its `a` and `f` SMs kept."""
     archs = own.archs
-    special = _serving(archs.narrow(lambda arch: not arch.isdigit()), wanted.numbers)
+    special = _archs_serving(archs.narrow(lambda arch: not arch.isdigit()), wanted.numbers)
     plain = (*own.lost, *(int(arch) for arch in archs.virtuals if arch.isdigit()))
     oldest = min(plain, default=None)
 
@@ -92,5 +92,5 @@ def chosen_archs(own: OwnArchs, whole: Collection[int], wanted: Archs) -> Archs:
     """
     spans = {min(whole), max(whole)} <= own.numbers
     if spans or own.numbers == frozenset(wanted.numbers):
-        return _in_place_of(own, wanted) or own.archs
-    return _serving(own.archs, wanted.numbers) or own.archs
+        return _wheel_archs_in_place_of(own, wanted) or own.archs
+    return _archs_serving(own.archs, wanted.numbers) or own.archs

@@ -104,7 +104,7 @@ async def _files_at(folder: str, *names: str) -> dict[str, FileEntry]:
     return {**files, **await _dot_files(folder, globs)}
 
 
-async def _for_cmake(
+async def _adapt_for_cmake(
     build: ProjectBuild, document: dict[str, Any], files: dict[str, FileEntry]
 ) -> tuple[dict[str, Any], CMakeRules]:
     """Adapts `pyproject.toml` for a `cuda_cmake_project`.
@@ -138,7 +138,7 @@ async def _for_cmake(
             cmake_pyproject.set_version(document, build.metadata.version)
     else:
         project = await read_project(build.metadata, **implicitly())
-        cmake_pyproject.make_part_of(document, project.name, project.version, packages)
+        cmake_pyproject.replace_metadata(document, project.name, project.version, packages)
     sources = ((name, posixpath.normpath(f"./{folder}/{path}")) for name, path in packages.items())
     return document, CMakeRules(build.target[fields.SkipCommandsField].value or (), tuple(sources))
 
@@ -208,7 +208,7 @@ async def project_sources(build: ProjectBuild) -> ProjectSources:
         )
     if build.is_cmake:
         wanted = wanted if backend == cmake_pyproject.BACKEND else [cmake_pyproject.REQUIREMENT]
-        document, rules = await _for_cmake(build, document, files)
+        document, rules = await _adapt_for_cmake(build, document, files)
         backend, text = cmake_pyproject.BACKEND, as_toml(document)
     elif text is None and posixpath.join(folder, "setup.py") not in files:
         raise CudaError(
@@ -231,7 +231,7 @@ async def project_sources(build: ProjectBuild) -> ProjectSources:
         if not origin:
             tracked = (await tracked_files(TrackedRequest(folder), **implicitly())).paths
         elif origin.pin.commit:
-            tracked = tuple(filter(None, (paths.below(path, folder) for path in files)))
+            tracked = tuple(filter(None, (paths.part_below(path, folder) for path in files)))
     call = BackendCall(
         folder,
         backend,

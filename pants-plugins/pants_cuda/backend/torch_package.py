@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from pants.engine.fs import CreateDigest, Digest, FileContent, MergeDigests
 
-from pants_cuda.backend.job import TorchSeen
+from pants_cuda.backend.job import TorchStandInFacts
 from pants_cuda.backend.project import ProjectBuild
-from pants_cuda.binaries.archive import EMPTY_ARCHIVE
+from pants_cuda.binaries.static_library import EMPTY_ARCHIVE
 from pants_cuda.engine.compat.api import create_digest, merge_digests
 from pants_cuda.engine.files import Input, files_in
 from pants_cuda.engine.tool_code import plugin_files
@@ -52,9 +52,11 @@ async def torch_package(build: ProjectBuild) -> Digest:
     )
 
 
-def torch_seen(build: ProjectBuild) -> TorchSeen | None:
+def torch_seen(build: ProjectBuild) -> TorchStandInFacts | None:
     api, torch, toolchain = build.pattern.torch_api, build.variant.torch, build.pattern.toolchain
     if not (api and torch):
         return None
     cuda = toolchain.toolkit.label if toolchain and api == STABLE else None
-    return TorchSeen(torch.lock.version, build.archs.numbers, build.archs.torch_spelling, cuda)
+    return TorchStandInFacts(
+        torch.lock.version, build.archs.numbers, build.archs.torch_spelling, cuda
+    )

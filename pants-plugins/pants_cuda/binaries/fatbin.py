@@ -31,7 +31,7 @@ _STO_CUDA_ENTRY = 0x10
 _PTX_TOOLKITS = {(8, 6): (12, 7), (8, 7): (12, 8), (8, 8): (12, 9)}
 
 
-class Entry(NamedTuple):
+class FatbinEntry(NamedTuple):
     kind: str
     """`cubin` or `ptx`."""
     arch: str
@@ -43,16 +43,16 @@ class Entry(NamedTuple):
     unpacked_size: int
     version: tuple[int, int]
     """For PTX, its ISA version."""
-    block: Entry | None = None
+    block: FatbinEntry | None = None
     """The stream that it was compressed in with others. If so, `offset` is within that."""
 
 
-def entries(image: Image) -> list[Entry]:
+def entries(image: Image) -> list[FatbinEntry]:
     """All cubins and PTX, in file order. Other kinds, such as LTO code, never reach a GPU."""
     return [*_entries_in(image, _fatbins(image, *_regions(image))), *_relocatable_ptx(image)]
 
 
-def _relocatable_ptx(image: Image) -> list[Entry]:
+def _relocatable_ptx(image: Image) -> list[FatbinEntry]:
     """The PTX of the relocatable objects in a linked file.
 
     A device link keeps only cubins. The PTX stays with its objects, for the driver to link.
@@ -65,7 +65,7 @@ def _relocatable_ptx(image: Image) -> list[Entry]:
     return [e for e in _entries_in(image, fatbins) if e.kind == "ptx" and e.arch in archs]
 
 
-def _entries_in(image: Image, fatbins: Iterable[tuple[int, int]]) -> list[Entry]:
+def _entries_in(image: Image, fatbins: Iterable[tuple[int, int]]) -> list[FatbinEntry]:
     found = []
     for start, end in fatbins:
         while start < end:
@@ -77,7 +77,7 @@ def _entries_in(image: Image, fatbins: Iterable[tuple[int, int]]) -> list[Entry]
             method = next((name for bit, name in _COMPRESSIONS.items() if flags & bit), None)
             size, full = (packed, unpacked) if method else (padded, padded)
             name, arch = _KINDS.get(kind, "block"), _arch(sm, flags)
-            entry = Entry(name, arch, start + header, size, method, full, (major, minor))
+            entry = FatbinEntry(name, arch, start + header, size, method, full, (major, minor))
             if kind in _KINDS:
                 found.append(entry)
             elif kind == _CONCATENATED:
@@ -92,7 +92,7 @@ def _arch(sm: int, flags: int) -> str:
     return f"{sm}{next((name for bit, name in _SUFFIXES.items() if flags & bit), '')}"
 
 
-def _concatenated(image: Image, start: int, block: Entry) -> Iterator[Entry]:
+def _concatenated(image: Image, start: int, block: FatbinEntry) -> Iterator[FatbinEntry]:
     """The entries that share one compressed stream, as they may since CUDA 13.3.
 
     Its header lists them.
@@ -111,10 +111,12 @@ def _concatenated(image: Image, start: int, block: Entry) -> Iterator[Entry]:
         if kind in _KINDS:
             share = block.size * size // max(block.unpacked_size, 1)
             arch, version = _arch(sm, flags), (major, minor)
-            yield Entry(_KINDS[kind], arch, offset, share, block.compression, size, version, block)
+            yield FatbinEntry(
+                _KINDS[kind], arch, offset, share, block.compression, size, version, block
+            )
 
 
-def payload(image: Image, entry: Entry) -> bytes:
+def payload(image: Image, entry: FatbinEntry) -> bytes:
     """The cubin, or the PTX text, uncompressed."""
     data = _unpacked(image, entry.block or entry, f"its {entry.kind} for SM {entry.arch}")
     if entry.block:
@@ -122,7 +124,7 @@ def payload(image: Image, entry: Entry) -> bytes:
     return data.rstrip(b"\0") if entry.kind == "ptx" else data
 
 
-def _unpacked(image: Image, entry: Entry, what: str) -> bytes:
+def _unpacked(image: Image, entry: FatbinEntry, what: str) -> bytes:
     data = image.read(entry.offset, entry.size)
     if entry.compression is None:
         return data
@@ -140,7 +142,7 @@ def _unpacked(image: Image, entry: Entry, what: str) -> bytes:
     return data
 
 
-def kernel_names(image: Image, entry: Entry) -> list[str]:
+def kernel_names(image: Image, entry: FatbinEntry) -> list[str]:
     """The mangled names of the `__global__` functions that the entry defines, sorted."""
     data = payload(image, entry)
     if entry.kind == "ptx":
@@ -152,7 +154,7 @@ def kernel_names(image: Image, entry: Entry) -> list[str]:
     )
 
 
-def toolkit_version(image: Image, entry: Entry) -> tuple[int, int] | None:
+def toolkit_version(image: Image, entry: FatbinEntry) -> tuple[int, int] | None:
     """The toolkit that made a cubin, or the first that understands a piece of PTX."""
     if entry.kind == "ptx":
         major, minor = entry.version

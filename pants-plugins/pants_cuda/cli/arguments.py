@@ -26,7 +26,7 @@ def _version(example: str) -> Callable[[str], str]:
     return check
 
 
-def _shared() -> ArgumentParser:
+def _common_arguments() -> ArgumentParser:
     shared = ArgumentParser(add_help=False)
     shared.add_argument(
         "subject",
@@ -69,11 +69,13 @@ def parser() -> ArgumentParser:
         prog="pants-cuda", description="Builds CUDA wheels with no CUDA, compiler or GPU installed."
     )
     commands = top.add_subparsers(dest="command", required=True)
-    build = commands.add_parser("build", parents=[_shared()], help="build a folder or a package")
+    build = commands.add_parser(
+        "build", parents=[_common_arguments()], help="build a folder or a package"
+    )
     build.add_argument("-o", "--output", default="dist", metavar="FOLDER", help="default: dist")
     build.add_argument("--plan", action="store_true", help="only count its compiles")
     commands.add_parser(
-        "init", parents=[_shared()], help="write that build as pants.toml and BUILD"
+        "init", parents=[_common_arguments()], help="write that build as pants.toml and BUILD"
     )
     commands.add_parser("pants", help="run the Pants that `build` uses, with any arguments")
     return top

@@ -12,7 +12,7 @@ from typing import Any
 
 from pants_cuda.cli.launcher import PANTS_VERSION
 from pants_cuda.cli.subject import ORIGIN, Subject
-from pants_cuda.cli.wheels import Wheels, toolchain_name, torch_name
+from pants_cuda.cli.wheels import WheelChoices, toolchain_name, torch_name
 
 _NAMES = ("BUILD", "BUILD.pants", "BUILD.pants-cuda")
 _CONFIG = """\
@@ -54,7 +54,7 @@ def _target(kind: str, name: str, fields: Mapping[str, Any]) -> str:
     return line if len(line) <= _LONGEST_LINE else f"{kind}(\n{lines})\n"
 
 
-def _targets(subject: Subject, wheels: Wheels, files: Mapping[str, Any]) -> Iterator[str]:
+def _targets(subject: Subject, wheels: WheelChoices, files: Mapping[str, Any]) -> Iterator[str]:
     yield from (
         _target("cuda_toolchain", toolchain_name(v), {"version": v}) for v in wheels.toolkits
     )
@@ -82,7 +82,7 @@ def installed_plugin() -> dict[str, list[str]] | None:
 def files_for(
     root: Path,
     subject: Subject,
-    wheels: Wheels,
+    wheels: WheelChoices,
     plugin: Mapping[str, list[str]],
     subdirectory: str,
     *,

@@ -14,7 +14,7 @@ from pants_cuda.cli import build_files, workspace
 from pants_cuda.cli.arguments import parser
 from pants_cuda.cli.launcher import OwnPants, cache_folder
 from pants_cuda.cli.subject import Subject, find_subject
-from pants_cuda.cli.wheels import Wheels, choose_wheels
+from pants_cuda.cli.wheels import WheelChoices, choose_wheels
 from pants_cuda.errors import CudaError
 
 _DIST = ".pants-cuda-dist"  # The project's own `dist` may hold other wheels.
@@ -30,14 +30,14 @@ _FLAGS = (
 )
 
 
-def _say_once() -> None:
+def _show_notice_once() -> None:
     if not (mark := cache_folder() / "notice-shown").exists():
         print(_NOTICE, file=sys.stderr, flush=True)
         mark.parent.mkdir(parents=True, exist_ok=True)
         mark.touch()
 
 
-def _write(root: Path, files: dict[str, str], wheels: Wheels, pants: OwnPants) -> int:
+def _write(root: Path, files: dict[str, str], wheels: WheelChoices, pants: OwnPants) -> int:
     """Writes the files, and locks the releases for which the plugin ships no lock."""
     for name, text in files.items():
         (root / name).unlink(missing_ok=True)
@@ -46,17 +46,17 @@ def _write(root: Path, files: dict[str, str], wheels: Wheels, pants: OwnPants) -
     return pants.run(root, "cuda-lock", *unlocked) if unlocked else 0
 
 
-def _deliver(wheel: Path, folder: Path) -> None:
+def _move_wheel(wheel: Path, folder: Path) -> None:
     """Moves a wheel into a folder. No half of a wheel is ever there under a wheel's name."""
     partial = shutil.move(wheel, folder / f".{wheel.name}.partial")
     os.replace(partial, folder / wheel.name)
 
 
-def build(options: Namespace, subject: Subject, wheels: Wheels, pants: OwnPants) -> int:
+def build(options: Namespace, subject: Subject, wheels: WheelChoices, pants: OwnPants) -> int:
     output = Path(options.output)
     if not options.plan:
         output.mkdir(parents=True, exist_ok=True)
-    _say_once()
+    _show_notice_once()
     with tempfile.TemporaryDirectory(prefix="pants-cuda-") as scratch:
         root, inner = Path(scratch).resolve() / "project", "."
         root.mkdir()
@@ -75,11 +75,11 @@ def build(options: Namespace, subject: Subject, wheels: Wheels, pants: OwnPants)
             print(_FLAGS, file=sys.stderr)
             return status
         for wheel in sorted(root.glob(f"{_DIST}/*.whl")):
-            _deliver(wheel, output)
+            _move_wheel(wheel, output)
     return 0
 
 
-def init(subject: Subject, wheels: Wheels, pants: OwnPants) -> int:
+def init(subject: Subject, wheels: WheelChoices, pants: OwnPants) -> int:
     root = subject.folder or Path.cwd()
     in_git = any((folder / ".git").exists() for folder in (root, *root.parents))
     plugin = build_files.installed_plugin() or {"pythonpath": [str(pants.plugin_folder())]}

@@ -30,14 +30,14 @@ def _build_files_in(archive: Path) -> dict[str, bytes]:
 
 
 @dataclass(frozen=True)
-class Peeked:
+class PeekedSource:
     pin: Pin
     needs_torch: bool
 
 
-def peek(job: SourceLockJob) -> Peeked:
+def peek(job: SourceLockJob) -> PeekedSource:
     pin = download(job.source, None, job.network, Path.cwd())
-    return Peeked(pin, needs_torch(_build_files_in(Path(CONTENT))))
+    return PeekedSource(pin, needs_torch(_build_files_in(Path(CONTENT))))
 
 
 PEEK = Tool(peek, libraries=True)

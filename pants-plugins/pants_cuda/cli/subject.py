@@ -60,7 +60,7 @@ class Subject:
         return f"{name}_{len(self.sources)}" if name in self.sources else name
 
 
-def _address(text: str) -> Upstream | None:
+def _upstream_at(text: str) -> Upstream | None:
     """The source that a URL or a git address names, spelt as for pip. None for other text."""
     if text.startswith("git+"):
         address, _, rev = text.removeprefix("git+").rpartition("@")
@@ -74,7 +74,7 @@ def _holds_project(folder: Path) -> bool:
     return any((folder / name).is_file() for name in ("pyproject.toml", "setup.py"))
 
 
-def _of_folder(folder: Path) -> Subject:
+def _subject_of_folder(folder: Path) -> Subject:
     if not _holds_project(folder):
         fault = "has no pyproject.toml or setup.py" if folder.is_dir() else "doesn't exist"
         raise CudaError(f"{folder} {fault}. Name a project's folder, or a package on PyPI.")
@@ -84,7 +84,7 @@ def _of_folder(folder: Path) -> Subject:
     return Subject(folder.resolve(), needs_torch=needs_torch(files))
 
 
-def _of_package(requirement: str, pants: OwnPants) -> Subject:
+def _subject_of_package(requirement: str, pants: OwnPants) -> Subject:
     name, _, version = requirement.partition("==")
     if not re.fullmatch(r"\w[\w.-]*(==\d[\w.!+]*)?", requirement, re.ASCII):
         raise CudaError(f"{requirement!r} is no folder, NAME or NAME==VERSION. Correct it.")
@@ -104,11 +104,15 @@ def _find(text: str, pants: OwnPants) -> Subject:
     path = Path(text)
     is_path = text.startswith(".") or os.sep in text or text.endswith((".tar.gz", ".zip"))
     local = Upstream(URL, path.resolve().as_uri()) if is_path and os.path.isfile(path) else None
-    if source := _address(text) or local:
+    if source := _upstream_at(text) or local:
         subject = Subject()
         subject.needs_torch = subject.pin(ORIGIN, source, pants)
         return subject
-    return _of_folder(path) if is_path or _holds_project(path) else _of_package(text, pants)
+    return (
+        _subject_of_folder(path)
+        if is_path or _holds_project(path)
+        else _subject_of_package(text, pants)
+    )
 
 
 def find_subject(options: Namespace, pants: OwnPants) -> Subject:
@@ -118,7 +122,7 @@ def find_subject(options: Namespace, pants: OwnPants) -> Subject:
     """
     subject = _find(options.subject, pants)
     for text in options.download:
-        if not (source := _address(text)):
+        if not (source := _upstream_at(text)):
             raise CudaError("--download takes a URL, or git+URL@REV. Correct it.")
         subject.pin(subject.free_name(source.address), source, pants)
     settings: dict[str, list[str]] = {}

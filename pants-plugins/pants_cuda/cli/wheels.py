@@ -35,7 +35,7 @@ def torch_name(version: str) -> str:
 
 
 @dataclass(frozen=True)
-class Wheels:
+class WheelChoices:
     toolkits: dict[str, list[str]]  # Each gets a `cuda_wheel`, for these releases of PyTorch.
     fields: dict[str, Any]  # Those that every `cuda_wheel` has.
 
@@ -132,7 +132,7 @@ def _usual_cuda(driver: Driver) -> str:
     )
 
 
-def _paired(toolkits: Sequence[str], torches: Sequence[str]) -> dict[str, list[str]]:
+def _torches_by_toolkit(toolkits: Sequence[str], torches: Sequence[str]) -> dict[str, list[str]]:
     """Each toolkit with the PyTorch releases of its major.
 
     What has no partner is left for the build to refuse.
@@ -144,7 +144,7 @@ def _paired(toolkits: Sequence[str], torches: Sequence[str]) -> dict[str, list[s
     return {cuda: own or list(torches) for cuda, own in pairs.items()}
 
 
-def choose_wheels(options: Namespace, subject: Subject) -> Wheels:
+def choose_wheels(options: Namespace, subject: Subject) -> WheelChoices:
     """Decides the toolkits and the wheel's fields.
 
     With no --like, the environment is the one that runs this command.
@@ -160,7 +160,7 @@ def choose_wheels(options: Namespace, subject: Subject) -> Wheels:
         own = None if like.torch and not options.torch else _cuda_of(torch)
         toolkits.setdefault(_toolkit(own or usual), []).append(torch)
     if options.cuda:
-        toolkits = _paired(list(map(_toolkit, options.cuda)), torches)
+        toolkits = _torches_by_toolkit(list(map(_toolkit, options.cuda)), torches)
     python = like.python if options.like or like.python in PYTHONS else _USUAL_PYTHON
     fields = {
         "archs": _archs(driver) if archs is None else archs,
@@ -168,4 +168,4 @@ def choose_wheels(options: Namespace, subject: Subject) -> Wheels:
         "platforms": list(dict.fromkeys(options.platform or ())),
         **(known.wheel if known else {}),
     }
-    return Wheels(toolkits, {name: value for name, value in fields.items() if value})
+    return WheelChoices(toolkits, {name: value for name, value in fields.items() if value})

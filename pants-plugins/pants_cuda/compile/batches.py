@@ -17,7 +17,7 @@ _FEWEST_SMALL = 64
 _USUAL_BATCH, _LARGEST_BATCH = 12, 24
 
 
-class Weight(NamedTuple):
+class SourceWeight(NamedTuple):
     path: str
     language: str
     size: int  # In bytes, with the repository's headers that it includes.
@@ -25,7 +25,7 @@ class Weight(NamedTuple):
     group: int = 0  # Only sources of one group have the same flags, and may share a process.
 
 
-def _joined(sources: Sequence[Weight], small: Sequence[int]) -> list[list[int]]:
+def _small_batches(sources: Sequence[SourceWeight], small: Sequence[int]) -> list[list[int]]:
     """Divides the small sources into batches.
 
     A file's own name decides whether it starts a batch, so adding one leaves the rest alone.
@@ -39,13 +39,13 @@ def _joined(sources: Sequence[Weight], small: Sequence[int]) -> list[list[int]]:
     return batches
 
 
-def in_batches(sources: Sequence[Weight]) -> list[tuple[int, ...]]:
+def in_batches(sources: Sequence[SourceWeight]) -> list[tuple[int, ...]]:
     """Indices into `sources`, with what is likely to take longest first."""
     small: dict[int, list[int]] = {}
     for n, source in enumerate(sources):
         if source.may_join and source.language == C and source.size <= _SMALL_BYTES:
             small.setdefault(source.group, []).append(n)
-    batches = [batch for group in small.values() for batch in _joined(sources, group)]
+    batches = [batch for group in small.values() for batch in _small_batches(sources, group)]
     alone = sorted(
         set(range(len(sources))).difference(*batches),
         key=lambda n: (sources[n].language != CUDA, -sources[n].size, n),

@@ -148,7 +148,7 @@ def nvcc_steps(unit: Unit) -> Steps:
         *flags.without(own, "-std", "-O", "-x", "-t", *flags.LTO),
         # Otherwise objects hold temporary names, and a hash of the source's absolute path.
         *("--keep", "--keep-dir", WORK),
-        *("-Xcudafe", _origin(unit.source), "-Xcicc", _origin(unit.source)),
+        *("-Xcudafe", _source_name_flag(unit.source), "-Xcicc", _source_name_flag(unit.source)),
         *("-c", "-x", "cu", source, "-o", OBJECT),
     )
     gcc = [*_gcc_flags(unit, flags.without(host, "-std", "-x", "-include")), "-include", _PRELUDE]
@@ -181,7 +181,7 @@ def _nvcc_with_gcc(unit: Unit) -> tuple[str, ...]:
     return (f"{NVCC}/bin/nvcc", "-ccbin", gcc, "-Xcompiler", f"@{_FLAGS}")
 
 
-def _origin(source: str) -> str:
+def _source_name_flag(source: str) -> str:
     return f"--orig_src_path_name={re.sub(r'[^A-Za-z0-9_./+-]', '_', source)}"
 
 

@@ -18,7 +18,7 @@ _HARMLESS = ("libraries", "library_dirs", "extra_objects", "depends", "name")
 _FIELDS = {"sources": "sources", "export_symbols": "exports"}
 
 
-def _is_granted(name: str, item: str, binary: Binary, project: str) -> bool:
+def _is_already_met(name: str, item: str, binary: Binary, project: str) -> bool:
     if name == "sources":
         sources = {source.path for c in binary.compilations for source in c.sources}
         return posixpath.normpath(posixpath.join(project, item)) in sources
@@ -40,7 +40,7 @@ def settings_of(directives: Mapping[str, Any], binary: Binary, project: str) -> 
     """
     for name, value in directives.items():
         for item in value if isinstance(value, tuple) else [value]:
-            if name not in (*_FOR_COMPILES, *_HARMLESS) and not _is_granted(
+            if name not in (*_FOR_COMPILES, *_HARMLESS) and not _is_already_met(
                 name, item, binary, project
             ):
                 raise CudaError(

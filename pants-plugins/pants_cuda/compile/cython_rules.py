@@ -16,15 +16,15 @@ from pants_cuda.compile.mount_rules import MountedHeaders
 from pants_cuda.engine.checkout.fresh_rules import ensure_fresh
 from pants_cuda.engine.checkout.globs import escape_glob
 from pants_cuda.engine.checkout.ledger import with_folders
-from pants_cuda.engine.checkout.place_rules import Overlay, list_overlay
+from pants_cuda.engine.checkout.path_rules import Overlay, list_overlay
 from pants_cuda.engine.compat.api import (
     create_digest,
     implicitly,
     path_globs_to_digest,
     path_globs_to_paths,
 )
+from pants_cuda.engine.download_rules import download_part
 from pants_cuda.engine.files import Input, files_in, moved
-from pants_cuda.engine.stage_rules import download_part
 from pants_cuda.engine.tool_rules import Sandbox, run_tool
 from pants_cuda.errors import blaming
 from pants_cuda.facts.languages import CYTHON, C, is_cython, language_of

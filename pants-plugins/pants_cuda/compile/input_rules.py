@@ -9,7 +9,12 @@ from typing import Any
 from pants.engine.fs import CreateDigest
 
 from pants_cuda.compile import command
-from pants_cuda.engine.checkout.place_rules import Overlay, Place, PlacesRequest, find_places
+from pants_cuda.engine.checkout.path_rules import (
+    CheckoutPath,
+    CheckoutPathsRequest,
+    Overlay,
+    find_in_checkout,
+)
 from pants_cuda.engine.compat.api import (
     collect_rules,
     create_digest,
@@ -26,7 +31,7 @@ from pants_cuda.model.nodes import Settings
 from pants_cuda.sandbox.lookups import lookups_in
 
 
-def joined(*groups: Iterable[Input]) -> tuple[Input, ...]:
+def merged_inputs(*groups: Iterable[Input]) -> tuple[Input, ...]:
     """Merges groups of inputs, with one for each path. The first wins."""
     by_path = {item.path: item for group in reversed(groups) for item in group}
     return tuple(by_path[path] for path in sorted(by_path))
@@ -59,20 +64,22 @@ class SourceInputs:
 
 
 @dataclass(frozen=True)
-class Inputs:
+class GuessedInputs:
     of_sources: tuple[SourceInputs, ...]
 
 
 @rule
-async def guess_inputs(request: InputsRequest) -> Inputs:
+async def guess_inputs(request: InputsRequest) -> GuessedInputs:
     graph = IncludeGraph(
         request.sources, request.include_dirs, forced=request.forced, hints=request.hints
     )
-    places: dict[str, Place] = {}
+    places: dict[str, CheckoutPath] = {}
     # gcc passes over a folder that is missing when it starts.
     wanted = (*request.include_dirs, *graph.wanted())
     while wanted:
-        found = (await find_places(PlacesRequest(wanted, request.generated), **implicitly())).found
+        found = (
+            await find_in_checkout(CheckoutPathsRequest(wanted, request.generated), **implicitly())
+        ).found
         places.update(found)
         files = {place.real: place.file for place in found.values() if place.file}
         contents = await get_digest_contents(await create_digest(CreateDigest(files.values())))
@@ -80,17 +87,19 @@ async def guess_inputs(request: InputsRequest) -> Inputs:
         graph.add(real_paths, {file.path: file.content for file in contents})
         wanted = tuple(graph.wanted())
     folders = [path for path in request.include_dirs if path in places]
-    return Inputs(
+    return GuessedInputs(
         tuple(
-            SourceInputs(joined(*(places[p].inputs for p in (*c.paths, *folders))), c.external)
+            SourceInputs(
+                merged_inputs(*(places[p].inputs for p in (*c.paths, *folders))), c.external
+            )
             for c in map(graph.closure, request.sources)
         )
     )
 
 
-async def lacking(
+async def missed_paths(
     reply: Reply[Any], given: Iterable[Input], generated: Overlay, *, assembler_only: bool = False
-) -> dict[str, Place]:
+) -> dict[str, CheckoutPath]:
     """What the step looked for in vain, though it would have found it in the checkout."""
     lookups = lookups_in(reply.run.stderr)
     if reply.refusal is None and not lookups.watched:
@@ -104,7 +113,7 @@ async def lacking(
     paths = tuple(sorted(opened | probed))
     if not paths:
         return {}
-    places = await find_places(PlacesRequest(paths, generated), **implicitly())
+    places = await find_in_checkout(CheckoutPathsRequest(paths, generated), **implicitly())
     present, missed = {item.path for item in given}, {}
     for path, place in places.found.items():
         if place.fault and not place.is_folder:

@@ -24,7 +24,7 @@ from pants_cuda.errors import blaming
 from pants_cuda.facts.platforms import Platform
 from pants_cuda.model.binary import Binary, Compilation
 from pants_cuda.model.dependency import Headers, PipPackages
-from pants_cuda.model.toolchain import HostCompiler, PartOf
+from pants_cuda.model.toolchain import HostCompiler, LocatedPart
 from pants_cuda.sandbox.layout import HEADERS, NVCC, WORK
 from pants_cuda.toolchain.launcher_rules import gcc_mounts
 from pants_cuda.toolchain.part_rules import fetch_packages, fetch_part
@@ -88,7 +88,7 @@ async def mount_headers(request: HeadersRequest) -> MountedHeaders:
 class CompilersRequest:
     host: HostCompiler
     platform: Platform
-    nvcc: PartOf | None
+    nvcc: LocatedPart | None
     headers: tuple[Headers, ...]
     address: str = field(compare=False)
 
@@ -113,7 +113,7 @@ async def mount_compilers(request: CompilersRequest) -> Compilers:
         *(h.origin for h in request.headers),
     )
     # All at once, so that a first build downloads them side by side.
-    await concurrently(fetch_part(part) for part in origins if isinstance(part, PartOf))
+    await concurrently(fetch_part(part) for part in origins if isinstance(part, LocatedPart))
     gcc = await gcc_mounts(request.host, request.platform)
     nvcc = {NVCC: await fetch_part(request.nvcc)} if request.nvcc else {}
     wanted = [HeadersRequest(headers, request.address) for headers in request.headers]

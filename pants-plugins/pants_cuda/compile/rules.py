@@ -12,7 +12,7 @@ from pants.option.global_options import GlobalOptions
 
 from pants_cuda.compile import command
 from pants_cuda.compile.batch_rules import compile_batch
-from pants_cuda.compile.batches import LANES_PER_CORE, Weight, in_batches
+from pants_cuda.compile.batches import LANES_PER_CORE, SourceWeight, in_batches
 from pants_cuda.compile.cython_rules import without_cython
 from pants_cuda.compile.input_rules import InputsRequest, guess_inputs
 from pants_cuda.compile.mount_rules import CompilersRequest, mount_compilers
@@ -21,7 +21,7 @@ from pants_cuda.compile.source_rules import compile_source
 from pants_cuda.compile.thin.rules import build_thinner, may_thin
 from pants_cuda.compile.thin.thinner import includes_pytorch
 from pants_cuda.engine import progress
-from pants_cuda.engine.checkout.place_rules import Overlay
+from pants_cuda.engine.checkout.path_rules import Overlay
 from pants_cuda.engine.compat.api import (
     collect_rules,
     concurrently,
@@ -29,7 +29,7 @@ from pants_cuda.engine.compat.api import (
     rule,
 )
 from pants_cuda.engine.files import Input
-from pants_cuda.engine.remote.origin_rules import uses_remote
+from pants_cuda.engine.remote.file_maker_rules import uses_remote
 from pants_cuda.engine.remote.shard_rules import Shards
 from pants_cuda.engine.subsystem import CudaSubsystem
 from pants_cuda.facts.languages import CUDA, language_of
@@ -47,12 +47,12 @@ class SourcesRequest:
 
 
 @dataclass(frozen=True)
-class Sources:
+class SourceRequests:
     requests: tuple[SourceRequest, ...]
 
 
 @rule
-async def prepare_sources(request: SourcesRequest, cuda: CudaSubsystem) -> Sources:
+async def prepare_sources(request: SourcesRequest, cuda: CudaSubsystem) -> SourceRequests:
     binary, compilation, graph = request.binary, request.compilation, request.graph
     compilers = await mount_compilers(CompilersRequest.of(binary, compilation), **implicitly())
     mounted = compilers.headers
@@ -94,16 +94,18 @@ async def prepare_sources(request: SourcesRequest, cuda: CudaSubsystem) -> Sourc
         if has_pytorch and includes_pytorch(found.external) and may_thin(own):
             own = replace(own, thinner=(await build_thinner(binary.host, **implicitly())).digest)
         # A source that includes nothing of Python's is the same process for every Python.
-        requests.append(own.with_demanded() if own.demands(found.external) else own)
+        requests.append(
+            own.with_on_demand_headers() if own.needs_on_demand_headers(found.external) else own
+        )
     if on_demand and compilation == binary.compilations[0]:
         support = Settings(host_flags=("-fvisibility=hidden", "-fno-strict-aliasing"))
         theirs = (Source(p, str(language_of(p))) for headers in on_demand for p in headers.sources)
-        requests += [request_for(source, (), support).with_demanded() for source in theirs]
-    return Sources(tuple(requests))
+        requests += [request_for(source, (), support).with_on_demand_headers() for source in theirs]
+    return SourceRequests(tuple(requests))
 
 
 @dataclass(frozen=True)
-class Objects:
+class CompiledGroup:
     sources: tuple[CompiledSource, ...]
 
 
@@ -117,7 +119,7 @@ def _count_as_done(source: SourceRequest, compiled: CompiledSource) -> None:
 
 
 @rule
-async def compile_in_turn(request: LaneRequest) -> Objects:
+async def compile_in_turn(request: LaneRequest) -> CompiledGroup:
     done: list[CompiledSource] = []
     for batch in request.batches:
         compiled = await compile_batch(batch) if len(batch) > 1 else None
@@ -126,17 +128,19 @@ async def compile_in_turn(request: LaneRequest) -> Objects:
         for source, result in zip(batch, compiled):
             _count_as_done(source, result)
         done += compiled
-    return Objects(tuple(done))
+    return CompiledGroup(tuple(done))
 
 
-def _weights(sources: Sequence[SourceRequest], group: int, may_join: bool) -> Iterator[Weight]:
+def _weights(
+    sources: Sequence[SourceRequest], group: int, may_join: bool
+) -> Iterator[SourceWeight]:
     # A batch has one set of mounts.
     fewest = min((source.mounts for source in sources), key=len, default=None)
     for source in sources:
         files = (file for file in source.files if isinstance(file, FileEntry))
         size = sum(file.file_digest.serialized_bytes_length for file in files)
         joins = may_join and source.mounts == fewest
-        yield Weight(source.unit.source, source.unit.language, size, joins, group)
+        yield SourceWeight(source.unit.source, source.unit.language, size, joins, group)
 
 
 @dataclass(frozen=True)
@@ -146,7 +150,7 @@ class GroupsRequest:
 
 @dataclass(frozen=True)
 class CompiledGroups:
-    groups: tuple[Objects, ...]
+    groups: tuple[CompiledGroup, ...]
 
 
 @rule
@@ -179,7 +183,9 @@ async def compile_sources(
     for number, result in by_number.items():
         _count_as_done(sources[number], result)
     in_order = (by_number[number] for number in range(len(sources)))
-    return CompiledGroups(tuple(Objects(tuple(islice(in_order, len(g.requests)))) for g in groups))
+    return CompiledGroups(
+        tuple(CompiledGroup(tuple(islice(in_order, len(g.requests)))) for g in groups)
+    )
 
 
 def rules() -> Any:

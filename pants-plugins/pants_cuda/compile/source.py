@@ -10,7 +10,7 @@ from pants.util.frozendict import FrozenDict
 
 from pants_cuda.compile import command, messages
 from pants_cuda.compile.mount_rules import MountedHeaders
-from pants_cuda.engine.checkout.place_rules import Overlay
+from pants_cuda.engine.checkout.path_rules import Overlay
 from pants_cuda.engine.files import Input
 from pants_cuda.engine.replies import Reply
 from pants_cuda.engine.tool_rules import Sandbox
@@ -75,10 +75,10 @@ class SourceRequest:
         mounts = {**self.mounts, **{headers.mount: headers.digest for headers in mounted}}
         return replace(self, unit=unit, mounts=FrozenDict(mounts))
 
-    def demands(self, names: frozenset[str]) -> bool:
+    def needs_on_demand_headers(self, names: frozenset[str]) -> bool:
         return any(names & headers.provided for headers in self.on_demand)
 
-    def with_demanded(self) -> SourceRequest:
+    def with_on_demand_headers(self) -> SourceRequest:
         whole = self.with_headers(self.on_demand)
         return replace(whole, label=self.on_demand_label, on_demand=(), on_demand_label="")
 

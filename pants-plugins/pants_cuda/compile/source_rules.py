@@ -12,12 +12,12 @@ from pants.engine.fs import EMPTY_FILE_DIGEST, FileContent, FileEntry
 from pants.util.logging import LogLevel
 
 from pants_cuda.compile import command, messages
-from pants_cuda.compile.input_rules import InputsRequest, guess_inputs, joined, lacking
+from pants_cuda.compile.input_rules import InputsRequest, guess_inputs, merged_inputs, missed_paths
 from pants_cuda.compile.mingw.finish_tool import FINISH_FOR_WINDOWS, FinishJob
 from pants_cuda.compile.mingw.front_tool import PREPROCESS_FOR_WINDOWS
-from pants_cuda.compile.nvcc import host_split, placeless
+from pants_cuda.compile.nvcc import host_split, positionless
 from pants_cuda.compile.nvcc.cicc_rules import CiccRequest
-from pants_cuda.compile.nvcc.front_tool import PREPROCESS, FrontJob, Preprocessed
+from pants_cuda.compile.nvcc.front_tool import PREPROCESS, FrontJob, PreprocessedSource
 from pants_cuda.compile.nvcc.stage_rules import (
     DeviceRequest,
     HostRequest,
@@ -30,7 +30,13 @@ from pants_cuda.compile.thin import rules as thin
 from pants_cuda.engine.compat.api import collect_rules, concurrently, implicitly, rule
 from pants_cuda.engine.files import Input
 from pants_cuda.engine.replies import Reply
-from pants_cuda.engine.tool_rules import Sandbox, is_old, run_steps, run_tool, text_files
+from pants_cuda.engine.tool_rules import (
+    Sandbox,
+    is_from_earlier_run,
+    run_steps,
+    run_tool,
+    text_files,
+)
 from pants_cuda.errors import CudaError, blaming
 from pants_cuda.facts.languages import CUDA
 from pants_cuda.sandbox.layout import WORK
@@ -44,7 +50,7 @@ def _sandbox(request: SourceRequest, files: Iterable[Input], output: str) -> San
     return replace(request.sandbox(files, output), keeps_failure=request.keeps_failure)
 
 
-async def _front(request: SourceRequest, steps: Steps) -> Reply[Preprocessed]:
+async def _first_stage(request: SourceRequest, steps: Steps) -> Reply[PreprocessedSource]:
     if request.thinner:
         return await thin.preprocess_cuda(request, steps)
     unit = request.unit
@@ -64,7 +70,7 @@ async def _last_step(request: SourceRequest, steps: Steps, files: Iterable[Input
 
 
 async def _later_stages(
-    request: SourceRequest, texts: tuple[tuple[str, str], ...], front: Reply[Preprocessed]
+    request: SourceRequest, texts: tuple[tuple[str, str], ...], front: Reply[PreprocessedSource]
 ) -> tuple[tuple[ObjectParts, ...], Reply[str]]:
     """Returns the parts of the object, and the reply of the step that joined them."""
     preprocessed, unit = front.answer, request.unit
@@ -83,7 +89,7 @@ async def _later_stages(
     ciccs = tuple(
         CiccRequest(
             *(request, plan, device, module_id, front.output(f"{device.input}.zst")),
-            front.run.files.get(f"{device.input}{placeless.SUFFIX}.zst") if quiet else None,
+            front.run.files.get(f"{device.input}{positionless.SUFFIX}.zst") if quiet else None,
         )
         for device in plan.devices
     )
@@ -109,7 +115,7 @@ async def _later_stages(
         return parts, await _last_step(request, Steps((tuple(fatbinary),)), files)
     if hosts and parts[0].files:
         return parts, await _last_step(request, host_split.joining_steps(plan, texts), files)
-    files = list(joined(files, (host_source, *headers)))
+    files = list(merged_inputs(files, (host_source, *headers)))
     if not unit.platform.windows:
         steps = Steps(plan.finish, texts, (plan.front.host_source,))
         return parts, await _last_step(request, steps, files)
@@ -122,27 +128,27 @@ async def _later_stages(
 async def _with_missed_files(request: SourceRequest, reply: Reply[Any]) -> SourceRequest:
     """The request with each file that the compiler lacked, and a guess at what those include."""
     with blaming(f"{request.address}: {request.describe('Compiling')} failed"):
-        missed = await lacking(reply, request.files, request.generated)
+        missed = await missed_paths(reply, request.files, request.generated)
     if not missed:
         return request
     files = sorted(path for path, place in missed.items() if place.file)
     wanted = InputsRequest.of(files, request.unit.settings, request.generated)
     guessed = (await guess_inputs(wanted, **implicitly())).of_sources
     more = (*(place.inputs for place in missed.values()), *(found.files for found in guessed))
-    return replace(request, files=joined(request.files, *more))
+    return replace(request, files=merged_inputs(request.files, *more))
 
 
 async def _with_embedded_files(request: SourceRequest, reply: Reply[Any]) -> SourceRequest:
     if request.device_only:
         return request
     with blaming(f"{request.address}: {request.describe('Compiling')} failed"):
-        missed = await lacking(reply, request.embedded, request.generated, assembler_only=True)
+        missed = await missed_paths(reply, request.embedded, request.generated, assembler_only=True)
     more = (place.inputs for place in missed.values())
-    return replace(request, embedded=joined(request.embedded, *more))
+    return replace(request, embedded=merged_inputs(request.embedded, *more))
 
 
 @dataclass(frozen=True)
-class Attempt:
+class CompileAttempt:
     """What one try at a compile gave: a request to try next, or a result, or a refusal."""
 
     again: SourceRequest | None = None
@@ -153,14 +159,14 @@ class Attempt:
 
 
 @rule
-async def try_to_compile(request: SourceRequest) -> Attempt:
+async def try_to_compile(request: SourceRequest) -> CompileAttempt:
     cuda = request.unit.language == CUDA
     steps = command.nvcc_steps(request.unit) if cuda else command.host_steps(request.unit)
     # Plain nvcc can't build for Windows.
     staged = cuda and (request.staged or request.unit.platform.windows or request.device_only)
     first: Reply[Any]
     if staged:
-        first = await _front(request, steps)
+        first = await _first_stage(request, steps)
         if first.refusal is None and first.answer.plan is None:
             why, staged = first.answer.messages[0], False
             if request.device_only:
@@ -172,7 +178,7 @@ async def try_to_compile(request: SourceRequest) -> Attempt:
     elif not staged:
         first = await _last_step(request, steps, request.files)
     if (again := await _with_missed_files(request, first)) != request:
-        return Attempt(again)
+        return CompileAttempt(again)
     lookups = lookups_in(first.run.stderr)
     unfound = lookups.unfound
     last, printed = first, []
@@ -181,13 +187,13 @@ async def try_to_compile(request: SourceRequest) -> Attempt:
         parts, last = await _later_stages(request, steps.texts, first)
         printed = [*first.answer.messages, *(text for part in parts for text in part.messages)]
         if (again := await _with_embedded_files(request, last)) != request:
-            return Attempt(again)
+            return CompileAttempt(again)
     elif request.thinner and first.refusal is None:
         printed, last = [first.answer], await thin.compile_cxx(request, first)
         if (again := await _with_missed_files(request, last)) != request:
-            return Attempt(again)
+            return CompileAttempt(again)
     if last.refusal is not None:
-        return Attempt(unfound=unfound, printed=last.refusal, failed_in=last.run.failed_in)
+        return CompileAttempt(unfound=unfound, printed=last.refusal, failed_in=last.run.failed_in)
     ptx = tuple(part.ptx for part in parts if part.ptx)
     cubins = tuple(cubin for part in parts for cubin in part.cubins)
     compiled = CompiledSource(
@@ -195,10 +201,10 @@ async def try_to_compile(request: SourceRequest) -> Attempt:
     )
     if warnings := messages.tidy([*printed, last.answer]):
         logger.warning(f"{request.describe('Compiling')}:\n{warnings}")
-    return Attempt(unfound=unfound, compiled=compiled)
+    return CompileAttempt(unfound=unfound, compiled=compiled)
 
 
-def _twins(request: SourceRequest, refusal: str) -> list[str]:
+def _equal_files_in(request: SourceRequest, refusal: str) -> list[str]:
     """Equal files that the compiler's complaint of a second definition names."""
     if not re.search(r"redefinition|redeclar|multiple definition|already been", refusal):
         return []
@@ -209,7 +215,7 @@ def _twins(request: SourceRequest, refusal: str) -> list[str]:
     return next((paths for paths in by_content.values() if len(paths) > 1), [])
 
 
-async def _attempt(request: SourceRequest) -> Attempt:
+async def _attempt(request: SourceRequest) -> CompileAttempt:
     # Without the headers that it may never need, this is the same request for every Python.
     bare = replace(request, on_demand=(), on_demand_label="")
     try:
@@ -217,7 +223,7 @@ async def _attempt(request: SourceRequest) -> Attempt:
     except StageRefused as refused:
         if not request.thinner or OUT_OF_MEMORY in str(refused):
             raise
-        return Attempt(printed=str(refused))
+        return CompileAttempt(printed=str(refused))
 
 
 @rule
@@ -229,16 +235,18 @@ async def compile_source(request: SourceRequest) -> CompiledSource:
         attempt = await _attempt(request)
         if attempt.again:
             request = replace(request, files=attempt.again.files, embedded=attempt.again.embedded)
-        elif request.demands(attempt.unfound):
-            request = request.with_demanded()
+        elif request.needs_on_demand_headers(attempt.unfound):
+            request = request.with_on_demand_headers()
         elif attempt.compiled:
             break
         elif request.thinner and OUT_OF_MEMORY not in attempt.printed:
             # The whole text has the last word.
             request, doubt = replace(request, thinner=None), messages.first_error(attempt.printed)
-        elif not twins and (twins := _twins(request, attempt.printed)):
-            request = replace(request, files=joined(request.files, [FileContent(TWINS, b"")]))
-        elif request.keeps_failure and await is_old(attempt.failed_in):
+        elif not twins and (twins := _equal_files_in(request, attempt.printed)):
+            request = replace(
+                request, files=merged_inputs(request.files, [FileContent(TWINS, b"")])
+            )
+        elif request.keeps_failure and await is_from_earlier_run(attempt.failed_in):
             request = replace(request, keeps_failure=False)
         elif request.may_fail and OUT_OF_MEMORY not in attempt.printed:
             nothing = FileEntry(command.OBJECT, EMPTY_FILE_DIGEST)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from pants.engine.process import ProcessExecutionFailure
 
 from pants_cuda.engine.compat.api import implicitly
-from pants_cuda.engine.stage_rules import NetworkRequest, network_settings
+from pants_cuda.engine.download_rules import NetworkRequest, network_settings
 from pants_cuda.errors import CudaError
 from pants_cuda.fetch.redaction import redact
 

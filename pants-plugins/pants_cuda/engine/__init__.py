@@ -1,1 +1,1 @@
-"""The differences between Pants's releases, and the only code that makes a `Process`."""
+"""Runs processes. This is the only code that makes a `Process`."""

@@ -30,13 +30,13 @@ def path_in_dist(field: OutputPathField, path: str) -> str:
 
 
 @dataclass(frozen=True)
-class Claim:
+class DistClaim:
     address: str
     files: tuple[FileEntry, ...]  # At their paths below dist/.
 
 
 @dataclass(frozen=True)
-class Claimed:
+class DistClaimed:
     pass
 
 
@@ -45,14 +45,14 @@ _claims: dict[RunId, dict[str, tuple[str, FileEntry]]] = {}
 
 
 @rule
-async def claim_paths(claim: Claim, run: RunId, session: SessionValues) -> Claimed:
+async def claim_paths(claim: DistClaim, run: RunId, session: SessionValues) -> DistClaimed:
     """Refuses a file that differs from another target's at the same path.
 
     Asking for the run's id makes Pants call this again in every run.
     """
     goals = session.get(CurrentExecutingGoals)
     if goals is not None and not goals.is_running("package"):
-        return Claimed()
+        return DistClaimed()
     for earlier in [other for other in _claims if other != run]:
         _claims.pop(earlier, None)
     claims = _claims.setdefault(run, {})
@@ -64,7 +64,7 @@ async def claim_paths(claim: Claim, run: RunId, session: SessionValues) -> Claim
                 f"{one} and {other} would both be written to {file.path}, and they differ. Give one"
                 " of them another `output_path`, or a wheel another `local_version`."
             )
-    return Claimed()
+    return DistClaimed()
 
 
 def rules() -> Any:

@@ -23,13 +23,13 @@ from pants_cuda.engine.compat.api import (
     rule,
 )
 from pants_cuda.engine.heap import release_startup_memory
-from pants_cuda.engine.replies import Finished, Reply, finished, tool_reply
+from pants_cuda.engine.replies import FinishedProcess, Reply, finished_process, tool_reply
 from pants_cuda.engine.subsystem import CudaSubsystem
 from pants_cuda.engine.tool_code import tool_command, tool_files
 from pants_cuda.errors import blaming
 from pants_cuda.facts.sizes import parse_size
-from pants_cuda.sandbox.gate_tool import SET_SLOTS, Memory
 from pants_cuda.sandbox.layout import DOWNLOADS, GATE, REQUEST, TOOL
+from pants_cuda.sandbox.slots_tool import SET_SLOTS, MemoryOptions
 from pants_cuda.sandbox.tool import VARIABLES, Answer, Request, Tool, encode
 
 DOWNLOAD_CACHE = {"cuda_downloads": DOWNLOADS}
@@ -75,8 +75,8 @@ def output_arguments(outputs: Sequence[str]) -> dict[str, list[str]]:
 
 
 @rule
-async def run_local_call(call: LocalCall) -> Finished:
-    return await finished(await execute_locally(await local_process(call)))
+async def run_local_call(call: LocalCall) -> FinishedProcess:
+    return await finished_process(await execute_locally(await local_process(call)))
 
 
 async def run_here(
@@ -115,7 +115,7 @@ async def ask_python(python: Any, code: str) -> bytes:
         level=LogLevel.DEBUG,
         append_only_caches=python.append_only_caches,
     )
-    run = await finished(await execute_process(process, **implicitly()))
+    run = await finished_process(await execute_process(process, **implicitly()))
     tool_reply(run, process.description).check()
     return run.stdout
 
@@ -137,7 +137,7 @@ async def set_memory_budget(request: MemoryBudgetRequest, cuda: CudaSubsystem) -
         budget = cuda.memory_budget and parse_size(cuda.memory_budget)
     with blaming("[cuda].compile_memory"):
         each = parse_size(cuda.compile_memory)
-    memory = Memory(budget or None, each)
+    memory = MemoryOptions(budget or None, each)
     reply = await run_here(SET_SLOTS, memory, "Set the memory budget of compilers")
     return MemoryBudget(reply.answer)
 

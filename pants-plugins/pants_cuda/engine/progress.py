@@ -38,7 +38,7 @@ class Tally:
         self._expected.add(source)
         self._finished[source] = subject
 
-    def ran(
+    def note_run(
         self, step: Hashable, description: str, subject: str, milliseconds: int, run: int = 0
     ) -> None:
         """Notes a step that didn't come from a cache.
@@ -52,7 +52,7 @@ class Tally:
         if subject:
             self._milliseconds[subject] += milliseconds
 
-    def found(self, step: Hashable, description: str, milliseconds: int) -> None:
+    def note_cache_hit(self, step: Hashable, description: str, milliseconds: int) -> None:
         """Notes a step from a cache, with the time that it took when it ran."""
         self._cached[step] = (description, milliseconds / 1000)
 

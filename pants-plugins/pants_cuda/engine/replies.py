@@ -20,7 +20,7 @@ _Answer = TypeVar("_Answer")
 
 
 @dataclass(frozen=True)
-class Finished:
+class FinishedProcess:
     status: int
     stdout: bytes
     stderr: bytes
@@ -37,11 +37,11 @@ def really_ran(result: FallibleProcessResult) -> bool:
     return bool(facts.source(facts.source_run_id) == facts.Source.RAN)
 
 
-async def finished(result: FallibleProcessResult) -> Finished:
+async def finished_process(result: FallibleProcessResult) -> FinishedProcess:
     files = FrozenDict(await files_in(result.output_digest))
     took = result.metadata.total_elapsed_ms or 0
     failed_in = result.metadata.source_run_id if result.exit_code and really_ran(result) else None
-    return Finished(
+    return FinishedProcess(
         result.exit_code, result.stdout, result.stderr, result.output_digest, files, took, failed_in
     )
 
@@ -53,7 +53,7 @@ class Reply(Generic[_Answer]):
     Asking for the answer or an output of one that refused raises its `CudaError`.
     """
 
-    run: Finished
+    run: FinishedProcess
     refusal: str | None
     read: Callable[[bytes], _Answer]
 
@@ -71,14 +71,14 @@ class Reply(Generic[_Answer]):
         return self.run.files[path]
 
 
-def tool_reply(run: Finished, description: str) -> Reply[Any]:
+def tool_reply(run: FinishedProcess, description: str) -> Reply[Any]:
     message = without_reports(run.stderr).rstrip()
     if run.status not in (0, REFUSED):
         message = f"`{description}` ended with status {run.status}.\n{message}".rstrip()
     return Reply(run, message if run.status else None, decode)
 
 
-def steps_reply(run: Finished) -> Reply[str]:
+def steps_reply(run: FinishedProcess) -> Reply[str]:
     """The reply of compilers or linkers, whose answer is what they printed."""
     refusal = explain_failure(run.status, run.stdout, run.stderr) if run.status else None
     return Reply(run, refusal, lambda printed: printed.decode(errors="replace"))

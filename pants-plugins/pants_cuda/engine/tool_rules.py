@@ -23,13 +23,20 @@ from pants_cuda.engine.compat.api import (
     merge_digests,
     rule,
 )
+from pants_cuda.engine.download_rules import download_part
 from pants_cuda.engine.files import Input
 from pants_cuda.engine.local_rules import GATE_CACHE, output_arguments
-from pants_cuda.engine.remote.origin_rules import uses_remote
+from pants_cuda.engine.remote.file_maker_rules import uses_remote
 from pants_cuda.engine.remote.remote_rules import execute_with_remote
 from pants_cuda.engine.remote.shard_rules import Shards, add_to_shard, take_from_shards
-from pants_cuda.engine.replies import Finished, Reply, finished, really_ran, steps_reply, tool_reply
-from pants_cuda.engine.stage_rules import download_part
+from pants_cuda.engine.replies import (
+    FinishedProcess,
+    Reply,
+    finished_process,
+    really_ran,
+    steps_reply,
+    tool_reply,
+)
 from pants_cuda.engine.subsystem import CudaSubsystem
 from pants_cuda.engine.tool_code import tool_command, tool_files
 from pants_cuda.fetch.recipes import TOOL_PYTHON, tool_part
@@ -46,7 +53,8 @@ class Sandbox:
     mounts: FrozenDict[str, Digest] = FrozenDict()
     outputs: tuple[str, ...] = ()  # Files, and folders with a `/` at the end.
     digest: Digest = EMPTY_DIGEST  # More files.
-    # A failure is cached too. The caller may learn from it, but asks `is_old` before giving up.
+    # A failure is cached too. The caller may learn from it, but asks `is_from_earlier_run`
+    # before giving up.
     keeps_failure: bool = False
     subject: str = ""  # The source that its time counts towards.
 
@@ -65,7 +73,7 @@ class Command:
 @rule
 async def run_command(
     command: Command, cuda: CudaSubsystem, options: GlobalOptions, shards: Shards
-) -> Finished:
+) -> FinishedProcess:
     sandbox, here = command.sandbox, command.reads_this_machine
     inputs = await create_digest(CreateDigest(sandbox.files))
     if sandbox.digest != EMPTY_DIGEST:
@@ -92,15 +100,15 @@ async def run_command(
             result = await execute_locally(process)
         else:
             result = await execute_process(process, **implicitly())
-        run = await finished(result)
+        run = await finished_process(result)
         # A process's hash leaves out its description, as Pants's own key does.
         step, ran_in = hash(process), result.metadata.source_run_id
         if really_ran(result):
-            progress.tally().ran(
+            progress.tally().note_run(
                 step, command.description, sandbox.subject, run.milliseconds, ran_in
             )
         else:
-            progress.tally().found(step, command.description, run.milliseconds)
+            progress.tally().note_cache_hit(step, command.description, run.milliseconds)
     if shards.output and run.status == 0 and not here:
         await add_to_shard(shards, process, run)
     return run
@@ -178,7 +186,7 @@ async def this_run(request: ThisRunRequest, number: RunId) -> ThisRun:
     return ThisRun(number)
 
 
-async def is_old(ran_in: int | None) -> bool:
+async def is_from_earlier_run(ran_in: int | None) -> bool:
     """Whether a result is from a cache. A failure may then have had a cause that has passed."""
     now = await this_run(ThisRunRequest(), **implicitly())
     return ran_in != now.number

@@ -58,7 +58,7 @@ class CudaLib:
         return self.project if plain else f"{self.project}-cu{major}"
 
 
-def _apart(name: str, file: str, abi: int) -> CudaLib:
+def _with_own_version(name: str, file: str, abi: int) -> CudaLib:
     return CudaLib(name, f"nvidia-{name}", name, (file,), None, abi, (), True, on_windows=False)
 
 
@@ -99,10 +99,13 @@ LIBS = {
         *USUAL_LIBS,
         # On Windows its file is named after a release of its own, which no requirement can fix.
         CudaLib("cupti", "nvidia-cuda-cupti", "cuda_cupti", ("cupti",), on_windows=False),
-        replace(_apart("cudnn", "cudnn", 9), opens=(("cublas", (0, 0)), ("nvrtc", (0, 0)))),
-        _apart("nccl", "nccl", 2),
         replace(
-            _apart("cusparselt", "cusparseLt", 0),
+            _with_own_version("cudnn", "cudnn", 9),
+            opens=(("cublas", (0, 0)), ("nvrtc", (0, 0))),
+        ),
+        _with_own_version("nccl", "nccl", 2),
+        replace(
+            _with_own_version("cusparselt", "cusparseLt", 0),
             includes=("cusparse",),
             opens=(("nvrtc", (0, 0)),),
         ),

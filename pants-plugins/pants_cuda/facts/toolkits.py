@@ -125,7 +125,7 @@ def toolkit(version: str) -> Toolkit:
     return Toolkit(pair, tuple(sorted(release.targets.split(), key=sort_key)), release.max_gcc)
 
 
-def assumed_like(found: Toolkit) -> str | None:
+def newest_known_release(found: Toolkit) -> str | None:
     """For a release newer than any known, the one whose facts it was given."""
     known = [version for version in _RELEASES if version[0] == found.major]
     return None if found.version in known else _label(max(known))

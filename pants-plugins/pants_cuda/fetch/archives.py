@@ -21,7 +21,7 @@ ExtractConda = Callable[[Path, Path], None]
 
 
 @dataclass
-class Members:
+class ArchiveMembers:
     """An opened archive: by member name, where each file now is, and what each link says."""
 
     files: dict[str, Path] = field(default_factory=dict)
@@ -34,27 +34,29 @@ def _member(name: str) -> str:
     return posixpath.normpath(name)
 
 
-def _spill(source: IO[bytes], path: Path, mode: int) -> Path:
+def _extract_member(source: IO[bytes], path: Path, mode: int) -> Path:
     with source, open(path, "wb") as file:
         shutil.copyfileobj(source, file, 1 << 20)
     path.chmod(0o755 if mode & 0o100 else 0o644)
     return path
 
 
-def _wheel(archive: Path, scratch: Path, wanted: Callable[[str], object]) -> Members:
-    contents = Members()
+def _wheel(archive: Path, scratch: Path, wanted: Callable[[str], object]) -> ArchiveMembers:
+    contents = ArchiveMembers()
     with zipfile.ZipFile(archive) as wheel:
         for number, entry in enumerate(wheel.infolist()):
             if not entry.is_dir() and wanted(name := _member(entry.filename)):
-                path = _spill(wheel.open(entry), scratch / str(number), entry.external_attr >> 16)
+                path = _extract_member(
+                    wheel.open(entry), scratch / str(number), entry.external_attr >> 16
+                )
                 contents.files[name] = path
     return contents
 
 
 def _tarballs(
     files: Iterable[IO[bytes]], scratch: Path, wanted: Callable[[str], object]
-) -> Members:
-    contents, numbers = Members(), itertools.count()
+) -> ArchiveMembers:
+    contents, numbers = ArchiveMembers(), itertools.count()
     for file in files:
         with file, tarfile.open(fileobj=file) as tar:
             for entry in tar:
@@ -62,12 +64,14 @@ def _tarballs(
                 if entry.issym():
                     contents.links[name] = entry.linkname
                 elif wanted(name) and (source := tar.extractfile(entry)):
-                    contents.files[name] = _spill(source, scratch / str(next(numbers)), entry.mode)
+                    contents.files[name] = _extract_member(
+                        source, scratch / str(next(numbers)), entry.mode
+                    )
     return contents
 
 
-def _folder(root: Path) -> Members:
-    contents = Members()
+def _folder(root: Path) -> ArchiveMembers:
+    contents = ArchiveMembers()
     for folder, folders, files in os.walk(root):
         for path in (Path(folder, name) for name in folders + files):
             name = path.relative_to(root).as_posix()
@@ -80,7 +84,7 @@ def _folder(root: Path) -> Members:
 
 def open_archive(
     archive: Path, scratch: Path, wanted: Callable[[str], object], extract_conda: ExtractConda
-) -> Members:
+) -> ArchiveMembers:
     """Spill an archive, or at least its wanted members, into `scratch`, a new folder."""
     scratch.mkdir()
     try:

@@ -27,15 +27,15 @@ from pants_cuda.facts.lock import CONDA, PYPI, Package
 from pants_cuda.facts.platforms import PLATFORMS
 from pants_cuda.fetch import repodata
 from pants_cuda.fetch.fetcher import Fetcher
-from pants_cuda.fetch.index import Link
+from pants_cuda.fetch.index import IndexLink
 from pants_cuda.fetch.network import Response, TransferError
 from pants_cuda.fetch.recipes import TOOL_PYTHON
-from pants_cuda.fetch.redaction import origin, redact
+from pants_cuda.fetch.redaction import redact, url_origin
 from pants_cuda.fetch.tls import named_authorities
 
 
 @dataclass(frozen=True)
-class Record:
+class CondaRecord:
     """A conda package. `series` is the toolkit's major.minor that it says it belongs to."""
 
     package: Package
@@ -47,13 +47,13 @@ class Record:
 
 @dataclass(frozen=True)
 class OfferedWheel:
-    link: Link
+    link: IndexLink
     version: Version
     build: tuple[int, str] | tuple[()]
     tags: frozenset[Tag]
 
 
-def numbers(version: str) -> tuple[int, ...]:
+def version_numbers(version: str) -> tuple[int, ...]:
     return tuple(map(int, re.findall(r"\d+", version)))
 
 
@@ -66,7 +66,7 @@ def _series(depends: Iterable[str]) -> str | None:
     return next((match[1] for match in matches if match), None)
 
 
-def _offered(link: Link) -> OfferedWheel | None:
+def _offered_wheel(link: IndexLink) -> OfferedWheel | None:
     try:
         _, version, build, tags = parse_wheel_filename(link.file)
     except ValueError:
@@ -79,14 +79,14 @@ def _tags_for(platform: str | None) -> frozenset[Tag]:
     """The tags that our tools' Python would accept there. None asks for pure Python."""
     if platform is None:
         return frozenset([Tag("py3", "none", "any")])
-    python, platforms = numbers(TOOL_PYTHON), PLATFORMS[platform].pip_platforms()
+    python, platforms = version_numbers(TOOL_PYTHON), PLATFORMS[platform].pip_platforms()
     abi = f"cp{python[0]}{python[1]}"
     return frozenset(
         (*cpython_tags(python, [abi], platforms), *compatible_tags(python, abi, platforms))
     )
 
 
-def _measure(link: Link, reply: Response) -> tuple[int, str]:
+def _measure(link: IndexLink, reply: Response) -> tuple[int, str]:
     if link.sha256 and reply.size:
         return reply.size, link.sha256
     size, digest = 0, hashlib.sha256()
@@ -107,7 +107,7 @@ class Catalog:
     def __init__(self, fetcher: Fetcher) -> None:
         self.fetcher = fetcher
 
-    def conda(self, names: Iterable[str], subdirs: Sequence[str]) -> list[Record]:
+    def conda(self, names: Iterable[str], subdirs: Sequence[str]) -> list[CondaRecord]:
         fetcher, channel = self.fetcher, self.fetcher.channel()
         python = sys.executable
         if sysconfig.get_config_var("Py_GIL_DISABLED"):
@@ -122,12 +122,12 @@ class Catalog:
         if run.returncode:
             cause = redact(run.stderr.strip(), [_with_login(channel)])
             raise CudaError(
-                f"Could not read conda-forge's index from {origin(channel)}: {cause}\n"
+                f"Could not read conda-forge's index from {url_origin(channel)}: {cause}\n"
                 "Check the network, `[cuda].conda_mirror` and `[GLOBAL].ca_certs_path`."
             )
         keys = ("subdir", "name", "version", "fn", "size", "sha256")
         return [
-            Record(
+            CondaRecord(
                 Package(CONDA, *map(r.get, keys)),
                 r["build_number"],
                 _series(r["depends"]),
@@ -144,13 +144,15 @@ class Catalog:
         As for pip, yanked files count only where nothing else is wanted.
         """
         try:
-            links = self.fetcher.links(project, lambda k: bool((w := _offered(k)) and wanted(w)))
+            links = self.fetcher.links(
+                project, lambda k: bool((w := _offered_wheel(k)) and wanted(w))
+            )
         except TransferError as error:
             raise CudaError(
                 f"Could not list the files of {project} {error}\n"
                 "Try again later, or check `[python-repos].indexes`."
             ) from None
-        wheels = filter(None, map(_offered, [k for k in links if not k.yanked] or links))
+        wheels = filter(None, map(_offered_wheel, [k for k in links if not k.yanked] or links))
         return sorted(wheels, key=lambda wheel: (wheel.version, wheel.build, wheel.link.file))
 
     def wheel(self, project: str, version: str, platform: str | None) -> Package | None:

@@ -12,7 +12,7 @@ from pathlib import Path
 from pants_cuda.errors import CudaError
 from pants_cuda.facts.lock import Part
 from pants_cuda.fetch.pip_tool import advice_on, run_pip
-from pants_cuda.fetch.settings import Staging
+from pants_cuda.fetch.settings import FolderDownload
 from pants_cuda.sandbox.tool import Tool
 
 # In a cross build, a library that this machine also has lies beside that one, with this suffix.
@@ -76,9 +76,9 @@ def _take_for_target(foreign: Path, tree: Path) -> None:
             shutil.copyfile(file, place)
 
 
-def install_environment(request: Staging[EnvironmentJob]) -> None:
+def install_environment(request: FolderDownload[EnvironmentJob]) -> None:
     from pants_cuda.fetch.fetcher import Fetcher, python_in
-    from pants_cuda.fetch.unpack import compile_bytecode, staged
+    from pants_cuda.fetch.unpack import atomic_tree, compile_bytecode
 
     job, fetcher = request.job, Fetcher(request.network)
     python = python_in(fetcher.helper(job.interpreter.name, job.interpreter))
@@ -90,7 +90,7 @@ def install_environment(request: Staging[EnvironmentJob]) -> None:
         if complaint is not None:
             raise CudaError(f"{advice_on(complaint, job.python)}\n{complaint}")
 
-    with staged(Path(request.destination).absolute()) as tree:
+    with atomic_tree(Path(request.destination).absolute()) as tree:
         given = [str(_empty_wheel(tree.parent, "torch", job.torch))] if job.torch else []
         install(tree, "--", *job.requirements, *given)
         if given:

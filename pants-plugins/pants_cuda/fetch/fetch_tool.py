@@ -8,7 +8,7 @@ from pathlib import Path
 
 from pants_cuda.errors import CudaError
 from pants_cuda.facts.lock import Part
-from pants_cuda.fetch.settings import Staging
+from pants_cuda.fetch.settings import FolderDownload
 from pants_cuda.sandbox.tool import Tool
 
 
@@ -18,7 +18,7 @@ class PartJob:
     recipe: str  # As JSON. It is here to be in the cache key.
 
 
-def fetch(request: Staging[PartJob]) -> int:
+def fetch(request: FolderDownload[PartJob]) -> int:
     """Fetches a part, and returns the number of bytes that were downloaded."""
     from pants_cuda.fetch.fetcher import Fetcher
 

@@ -14,13 +14,13 @@ from urllib.parse import quote
 
 from pants_cuda.errors import CudaError
 from pants_cuda.facts.lock import CONDA, Package, Part
-from pants_cuda.fetch.index import Link, project_links
+from pants_cuda.fetch.index import IndexLink, project_links
 from pants_cuda.fetch.network import Client, TransferError, check_address
 from pants_cuda.fetch.recipes import INTERPRETER, recipe, tool_part
-from pants_cuda.fetch.redaction import origin
+from pants_cuda.fetch.redaction import url_origin
 from pants_cuda.fetch.settings import Network
 from pants_cuda.fetch.store import Store, exclusive, in_parallel
-from pants_cuda.fetch.unpack import compile_bytecode, lay_out, staged
+from pants_cuda.fetch.unpack import atomic_tree, compile_bytecode, lay_out
 
 _CHANNEL_HOME = r'channel_alias: str = "(.+?)"'
 
@@ -60,7 +60,7 @@ class Fetcher:
         source = (self.helper("rattler") / "rattler/channel/channel_config.py").read_text()
         return f"{re.findall(_CHANNEL_HOME, source)[0]}{CONDA}"
 
-    def links(self, project: str, wanted: Callable[[Link], bool]) -> list[Link]:
+    def links(self, project: str, wanted: Callable[[IndexLink], bool]) -> list[IndexLink]:
         """The wanted files of the first index that has any. One that is down hides no other."""
         failure = None
         for index in self.indexes:
@@ -78,7 +78,7 @@ class Fetcher:
             return f"{self.channel()}/{package.subdir}/{quote(package.file)}"
         for link in self.links(package.name, lambda link: link.file == package.file):
             return link.url
-        indexes = ", ".join(map(origin, self.indexes)) or "an empty list of indexes"
+        indexes = ", ".join(map(url_origin, self.indexes)) or "an empty list of indexes"
         raise TransferError(f"from {indexes}: it isn't listed there.")
 
     def helper(self, name: str, part: Part | None = None) -> Path:
@@ -104,7 +104,7 @@ class Fetcher:
 
     def _build(self, part: Part, rules: dict[str, Any], destination: Path) -> None:
         archives = list(zip(part.packages, in_parallel(self.store.get, part.packages)))
-        with staged(destination) as tree:
+        with atomic_tree(destination) as tree:
             lay_out(archives, rules, tree, self._extract_conda)
             if not any(tree.iterdir()):
                 raise CudaError(

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from pants_cuda.errors import CudaError
 from pants_cuda.facts.sources import COMMIT, CONTENT, Pin, Upstream
-from pants_cuda.fetch.redaction import origin, redact
+from pants_cuda.fetch.redaction import redact, url_origin
 from pants_cuda.fetch.settings import Network
 from pants_cuda.sandbox.hashing import sha256_of
 
@@ -60,7 +60,7 @@ class _Checkout:
     def output(self, *arguments: str) -> bytes:
         done = self.attempt(*arguments)
         if done.returncode:
-            where = origin(self._address) if "://" in self._address else "its server"
+            where = url_origin(self._address) if "://" in self._address else "its server"
             raise CudaError(
                 f"git could not get it from {where}. Check the field `git`, and your login.\n"
                 + redact(done.stderr.decode(errors="replace").strip(), [self._address])

@@ -23,7 +23,7 @@ _MAX_PAGE_BYTES = 64 << 20
 
 
 @dataclass(frozen=True)
-class Link:
+class IndexLink:
     """A file that an index lists. Indexes needn't give a file's hash or size."""
 
     file: str
@@ -37,7 +37,7 @@ class _Anchors(HTMLParser):
     def __init__(self, base: str) -> None:
         super().__init__()
         self.base = base
-        self.links: list[Link] = []
+        self.links: list[IndexLink] = []
 
     def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
         href = dict(attrs).get("href")
@@ -48,12 +48,12 @@ class _Anchors(HTMLParser):
             file = unquote(urlsplit(url).path.rpartition("/")[2])
             algorithm, _, digest = fragment.partition("=")
             sha256 = digest if algorithm == "sha256" else None
-            self.links.append(Link(file, url, sha256, yanked="data-yanked" in dict(attrs)))
+            self.links.append(IndexLink(file, url, sha256, yanked="data-yanked" in dict(attrs)))
 
 
-def _json_links(page: str, base: str) -> list[Link]:
+def _json_links(page: str, base: str) -> list[IndexLink]:
     return [
-        Link(
+        IndexLink(
             e["filename"],
             urljoin(base, e["url"]),
             e["hashes"].get("sha256"),
@@ -64,7 +64,7 @@ def _json_links(page: str, base: str) -> list[Link]:
     ]
 
 
-def _links(reply: Response) -> list[Link]:
+def _links(reply: Response) -> list[IndexLink]:
     content = bytearray()
     for chunk in reply.chunks():
         content += chunk
@@ -85,13 +85,13 @@ def _links(reply: Response) -> list[Link]:
         raise TransferError("the answer isn't a simple index page.", passing=True) from None
 
 
-def project_links(client: Client, index: str, project: str) -> list[Link]:
+def project_links(client: Client, index: str, project: str) -> list[IndexLink]:
     """The files that an index lists for a project. Empty if the index doesn't know the project."""
     url = f"{index.rstrip('/')}/{canonicalize_name(project)}/"
     if url.startswith("file:"):
         folder = Path(unquote(urlsplit(url).path))
         if not (folder / "index.html").exists():
-            return [Link(path.name, path.as_uri()) for path in sorted(folder.glob("*"))]
+            return [IndexLink(path.name, path.as_uri()) for path in sorted(folder.glob("*"))]
         url += "index.html"
     try:
         return client.read(url, _links, _HEADERS)

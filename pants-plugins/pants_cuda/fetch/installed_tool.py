@@ -12,7 +12,7 @@ from pathlib import Path
 from pants_cuda.errors import CudaError
 from pants_cuda.facts.cuda_libs import LIBS
 from pants_cuda.facts.platforms import DEFAULT_PLATFORM
-from pants_cuda.fetch.settings import Staging
+from pants_cuda.fetch.settings import FolderDownload
 from pants_cuda.sandbox.layout import DOWNLOADS
 from pants_cuda.sandbox.tool import Tool
 
@@ -93,16 +93,16 @@ def identity(root: Path, memory: Path) -> str:
 
 
 @dataclass(frozen=True)
-class Identified:
+class IdentifiedToolkit:
     version: str
     identity: str
 
 
-def identify(path: str) -> Identified:
+def identify(path: str) -> IdentifiedToolkit:
     root = Path(path)
     if not root.is_absolute():
         raise CudaError(f"{path!r} is relative. Give a path such as /usr/local/cuda.")
-    return Identified(_version(root), identity(root, Path(DOWNLOADS, "installed")))
+    return IdentifiedToolkit(_version(root), identity(root, Path(DOWNLOADS, "installed")))
 
 
 @dataclass(frozen=True)
@@ -112,14 +112,14 @@ class CopyJob:
     identity: str
 
 
-def copy_part(request: Staging[CopyJob]) -> None:
-    from pants_cuda.fetch.unpack import staged
+def copy_part(request: FolderDownload[CopyJob]) -> None:
+    from pants_cuda.fetch.unpack import atomic_tree
 
     root, part = Path(request.job.path), request.job.part
     files = installed_files(root, part)
     if not files:
         raise CudaError(f"{root} has no `{part}`. Install it, or use `version` instead.")
-    with staged(Path(request.destination).absolute()) as tree:
+    with atomic_tree(Path(request.destination).absolute()) as tree:
         for name, path in files.items():
             (tree / name).parent.mkdir(parents=True, exist_ok=True)
             shutil.copy(path, tree / name)

@@ -18,7 +18,7 @@ from urllib3.exceptions import InvalidHeader  # pants: no-infer-dep
 from urllib3.util import Retry  # pants: no-infer-dep
 
 from pants_cuda.errors import CudaError
-from pants_cuda.fetch.redaction import origin
+from pants_cuda.fetch.redaction import url_origin
 from pants_cuda.fetch.settings import Network
 from pants_cuda.fetch.tls import TrustingAdapter
 
@@ -76,7 +76,7 @@ def _refusal(response: requests.Response) -> TransferError:
     return TransferError(cause, passing=status in _PASSING_STATUSES, wait=wait)
 
 
-def _explain(error: BaseException) -> TransferError:
+def _transfer_error(error: BaseException) -> TransferError:
     """Turns an error into one that is safe to print.
 
     Only the first cause is quoted, because the errors around it hold the whole address.
@@ -95,11 +95,11 @@ def _explain(error: BaseException) -> TransferError:
 
 
 @contextmanager
-def _explained() -> Iterator[None]:
+def _as_transfer_errors() -> Iterator[None]:
     try:
         yield
     except (OSError, ValueError) as error:
-        raise _explain(error) from None
+        raise _transfer_error(error) from None
 
 
 @dataclass(frozen=True)
@@ -112,7 +112,7 @@ class Response:
     partial: bool = False  # Whether it is the range that was asked for, and not the whole file.
 
     def chunks(self) -> Iterator[bytes]:
-        with _explained():
+        with _as_transfer_errors():
             yield from self.body
 
 
@@ -136,7 +136,7 @@ class Client:
             except TransferError as error:
                 if not error.passing or attempt == self._attempts:
                     tries = f" ({attempt} tries)" if attempt > 1 else ""
-                    raise type(error)(f"from {origin(url)}{tries}: {error}") from None
+                    raise type(error)(f"from {url_origin(url)}{tries}: {error}") from None
                 wait = 2 ** (attempt - 2) if error.wait is None else error.wait
             time.sleep(min(wait, _LONGEST_WAIT_SECONDS))
             attempt += 1
@@ -147,7 +147,9 @@ class Client:
         A login in a mirror's address serves that whole server. Without one, .netrc applies.
         """
         path = urlsplit(url).path
-        given = [urlsplit(mirror) for mirror in self._mirrors if origin(mirror) == origin(url)]
+        given = [
+            urlsplit(mirror) for mirror in self._mirrors if url_origin(mirror) == url_origin(url)
+        ]
         # One server may hold several repositories, each with a login of its own.
         given.sort(key=lambda m: path.startswith(m.path.rstrip("/") + "/") * -len(m.path))
         for mirror in given:
@@ -160,13 +162,13 @@ class Client:
     @contextmanager
     def _open(self, url: str, headers: Mapping[str, str] | None) -> Iterator[Response]:
         if url.startswith("file:"):
-            with _explained():
+            with _as_transfer_errors():
                 file = open(unquote(urlsplit(url).path), "rb")  # noqa: SIM115
             with file:
                 size = os.fstat(file.fileno()).st_size
                 yield Response(url, size, iter(partial(file.read, _CHUNK_BYTES), b""))
             return
-        with _explained():
+        with _as_transfer_errors():
             response = self._session.get(
                 url, headers=headers, auth=self._login(url), stream=True, timeout=_SILENCE_SECONDS
             )

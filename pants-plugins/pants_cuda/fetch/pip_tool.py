@@ -13,7 +13,7 @@ from pathlib import Path
 from pants_cuda.errors import CudaError
 from pants_cuda.fetch.recipes import TOOL_PYTHON
 from pants_cuda.fetch.redaction import UNWRAPPED, redact
-from pants_cuda.fetch.settings import Network, Staging
+from pants_cuda.fetch.settings import FolderDownload, Network
 from pants_cuda.sandbox.tool import Tool
 
 # Headers may have any suffix or none. nanobind is compiled from its sources, and CMake's
@@ -99,12 +99,12 @@ class PipJob:
     headers_only: bool
 
 
-def pip_install(request: Staging[PipJob]) -> None:
+def pip_install(request: FolderDownload[PipJob]) -> None:
     from pants_cuda.fetch.fetcher import Fetcher
-    from pants_cuda.fetch.unpack import staged
+    from pants_cuda.fetch.unpack import atomic_tree
 
     job, fetcher, python = request.job, Fetcher(request.network), request.job.python
-    with staged(Path(request.destination).absolute()) as tree:
+    with atomic_tree(Path(request.destination).absolute()) as tree:
         pip = (fetcher.helper("python") / "bin" / TOOL_PYTHON, "-s", "-m", "pip")
         arguments = (
             *("--quiet", "--root-user-action=ignore", "--no-compile", "--only-binary=:all:"),

@@ -20,7 +20,7 @@ _PATH = re.compile(r"""(?<![^\s'"(])/([^\s/'"]+)\S*""")
 _SHORTEST_TOKEN = 8
 
 
-def origin(url: str) -> str:
+def url_origin(url: str) -> str:
     """All of an address that is safe to print: mirrors put tokens in paths and queries too."""
     parts = urlsplit(url)
     if parts.scheme == "file":

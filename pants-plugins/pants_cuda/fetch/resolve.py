@@ -20,7 +20,13 @@ from pants_cuda.facts import toolkits
 from pants_cuda.facts.cuda_libs import LIBS
 from pants_cuda.facts.lock import Lock, Package, Part
 from pants_cuda.facts.platforms import DEFAULT_PLATFORM, PLATFORMS
-from pants_cuda.fetch.catalog import Catalog, OfferedWheel, Record, numbers, requirements_of
+from pants_cuda.fetch.catalog import (
+    Catalog,
+    CondaRecord,
+    OfferedWheel,
+    requirements_of,
+    version_numbers,
+)
 from pants_cuda.fetch.store import in_parallel
 
 # Each conda package, with the component whose version it carries and whose wheel can replace it.
@@ -79,7 +85,7 @@ class _Release:
     """One toolkit version, and what the registries have of it."""
 
     def __init__(
-        self, version: str, wheel: OfferedWheel, catalog: Catalog, records: list[Record]
+        self, version: str, wheel: OfferedWheel, catalog: Catalog, records: list[CondaRecord]
     ) -> None:
         self.version = version
         self._catalog = catalog
@@ -111,17 +117,19 @@ class _Release:
     def of_series(self, name: str) -> Package | None:
         return self._newest(name, lambda record: record.series == self.version.rpartition(".")[0])
 
-    def _newest(self, name: str, fits: Callable[[Record], bool]) -> Package | None:
+    def _newest(self, name: str, fits: Callable[[CondaRecord], bool]) -> Package | None:
         records = [
             record for record in self._records if record.package.name == name and fits(record)
         ]
-        records.sort(key=lambda r: (numbers(r.package.version), r.build_number, r.package.file))
+        records.sort(
+            key=lambda r: (version_numbers(r.package.version), r.build_number, r.package.file)
+        )
         return records[-1].package if records else None
 
     def package(self, name: str) -> Package | None:
         """The conda package of this name, or else the wheel that holds the same."""
         found = self.conda(name)
-        if found or numbers(self.version) < _FIRST_WHEEL_WITH_COMPILER:
+        if found or version_numbers(self.version) < _FIRST_WHEEL_WITH_COMPILER:
             return found
         return self.wheel(_COMPONENTS[name], DEFAULT_PLATFORM)
 
@@ -132,8 +140,10 @@ class _Release:
         """
         if own := self.conda(name):
             return [own]
-        series = numbers(self.version)[:2]
-        older = self._newest(name, lambda record: numbers(record.package.version)[:2] <= series)
+        series = version_numbers(self.version)[:2]
+        older = self._newest(
+            name, lambda record: version_numbers(record.package.version)[:2] <= series
+        )
         return [older, self.package(name)]
 
     def wheel(self, component: str, platform: str) -> Package | None:
@@ -142,7 +152,7 @@ class _Release:
         return self._catalog.wheel(self._projects[component], self._versions[component], platform)
 
     def missing(self) -> list[str]:
-        absent = _SPLIT_OFF if numbers(self.version) < _FIRST_SPLIT else ()
+        absent = _SPLIT_OFF if version_numbers(self.version) < _FIRST_SPLIT else ()
         needed = (name for name in (*_COMPILER, *_HEADERS) if name not in absent)
         return [name for name in needed if self.package(name) is None]
 
@@ -158,7 +168,7 @@ def _toolkit_parts(release: _Release, libgcc: Package, libstdcxx: Package) -> It
     yield _part("headers", headers)
     for platform in PLATFORMS:
         if runtime := release.wheel("cuda-runtime", platform):
-            old = numbers(release.version) < _FIRST_WHEEL_WITH_STATIC_RUNTIME
+            old = version_numbers(release.version) < _FIRST_WHEEL_WITH_STATIC_RUNTIME
             static = _STATIC_RUNTIME if old and platform == DEFAULT_PLATFORM else {}
             yield _part(f"runtime/{platform}", [runtime, *map(release.conda, static)])
     for name, (development, component) in _LIBRARIES.items():
@@ -178,7 +188,7 @@ def _toolkit_parts(release: _Release, libgcc: Package, libstdcxx: Package) -> It
     disassemblers = list(map(release.package, _DISASSEMBLERS))
     if all(disassemblers):
         yield _part("cuobjdump", [*disassemblers, libgcc])
-    split = numbers(release.version) >= _FIRST_SPLIT
+    split = version_numbers(release.version) >= _FIRST_SPLIT
     yield _part("nvvm", [release.package("cuda-nvvm-impl") if split else release.conda(_OLD_NVVM)])
 
 
@@ -212,7 +222,7 @@ def _releases(catalog: Catalog) -> dict[str, OfferedWheel]:
     return {".".join(map(str, wheel.version.release[:3])): wheel for wheel in wheels}
 
 
-def _pinned(records: Sequence[Record], file: str) -> Package:
+def _pinned(records: Sequence[CondaRecord], file: str) -> Package:
     for record in records:
         if record.package.file == file and record.package.subdir == "linux-64":
             return record.package
@@ -228,9 +238,9 @@ def _is_known(version: str) -> bool:
 
 
 def _refuse(
-    problem: str, links: dict[str, OfferedWheel], catalog: Catalog, found: list[Record]
+    problem: str, links: dict[str, OfferedWheel], catalog: Catalog, found: list[CondaRecord]
 ) -> NoReturn:
-    known = sorted(filter(_is_known, links), key=numbers)
+    known = sorted(filter(_is_known, links), key=version_numbers)
     releases = in_parallel(lambda version: _Release(version, links[version], catalog, found), known)
     whole = ", ".join(release.version for release in releases if not release.missing())
     if not whole:
@@ -255,5 +265,5 @@ def resolve_toolkit(version: str, catalog: Catalog, host: Lock) -> Lock:
         _refuse(f"conda-forge lacks CUDA {version}'s {missing}.", links, catalog, records)
     parts = _toolkit_parts(release, _pinned(records, _LIBGCC), _pinned(records, _LIBSTDCXX))
     ceiling = toolkits.toolkit(version).max_gcc
-    compilers = (part for part in host.parts if numbers(part.name)[0] <= ceiling)
+    compilers = (part for part in host.parts if version_numbers(part.name)[0] <= ceiling)
     return Lock(version, (*(part for part in parts if part.packages), *compilers))

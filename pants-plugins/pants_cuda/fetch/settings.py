@@ -28,7 +28,7 @@ class Network:
 
 
 @dataclass(frozen=True)
-class Staging(Generic[Job]):
+class FolderDownload(Generic[Job]):
     """A request to fill a new folder. `job` is all that decides what goes into it."""
 
     job: Job

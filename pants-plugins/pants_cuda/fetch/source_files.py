@@ -10,7 +10,7 @@ from packaging.version import InvalidVersion, Version
 from pants_cuda.errors import CudaError
 from pants_cuda.facts.sources import CONTENT, MAX_SOURCE_BYTES, SDIST, Pin, Upstream
 from pants_cuda.fetch.fetcher import Fetcher
-from pants_cuda.fetch.index import Link
+from pants_cuda.fetch.index import IndexLink
 from pants_cuda.fetch.network import Response, TransferError
 from pants_cuda.fetch.settings import Network
 from pants_cuda.sandbox.hashing import sha256_of
@@ -18,7 +18,7 @@ from pants_cuda.sandbox.hashing import sha256_of
 _SHOWN_VERSIONS = 8
 
 
-def _version_of(link: Link, project: str) -> Version | None:
+def _version_of(link: IndexLink, project: str) -> Version | None:
     try:
         name, version = parse_sdist_filename(link.file)
     except ValueError:
@@ -26,7 +26,7 @@ def _version_of(link: Link, project: str) -> Version | None:
     return version if name == canonicalize_name(project) else None
 
 
-def _find_sdist(fetcher: Fetcher, requirement: str, pin: Pin | None) -> tuple[Link, Version]:
+def _find_sdist(fetcher: Fetcher, requirement: str, pin: Pin | None) -> tuple[IndexLink, Version]:
     """The sdist that a requirement names, and its version.
 
     As for pip, a yanked file or a pre-release counts only where there is no other.
@@ -38,13 +38,13 @@ def _find_sdist(fetcher: Fetcher, requirement: str, pin: Pin | None) -> tuple[Li
     except InvalidVersion:
         raise CudaError(f"{named!r} is not a version. Write one such as 1.2.") from None
 
-    def offered(only: Version | None) -> list[tuple[Link, Version]]:
+    def offered(only: Version | None) -> list[tuple[IndexLink, Version]]:
         links = fetcher.links(
             project, lambda k: bool((v := _version_of(k, project)) and only in (None, v))
         )
         return [(link, version) for link in links if (version := _version_of(link, project))]
 
-    def rank(found: tuple[Link, Version]) -> tuple[object, ...]:
+    def rank(found: tuple[IndexLink, Version]) -> tuple[object, ...]:
         link, version = found
         pinned = bool(pin and link.sha256 == pin.sha256)
         return (

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from pants_cuda.errors import CudaError
 from pants_cuda.facts.sources import GIT, Pin, Upstream
-from pants_cuda.fetch.settings import Network, Staging
+from pants_cuda.fetch.settings import FolderDownload, Network
 from pants_cuda.sandbox.tool import Tool
 
 
@@ -37,11 +37,11 @@ class PinnedJob:
     pin: Pin
 
 
-def fetch_source(request: Staging[PinnedJob]) -> None:
-    from pants_cuda.fetch.unpack import staged
+def fetch_source(request: FolderDownload[PinnedJob]) -> None:
+    from pants_cuda.fetch.unpack import atomic_tree
 
     source, pin = replace(request.job.source, address=request.address), request.job.pin
-    with staged(Path(request.destination).absolute()) as tree:
+    with atomic_tree(Path(request.destination).absolute()) as tree:
         found = download(source, pin, request.network, tree)
         if found.sha256 != pin.sha256:
             raise CudaError(

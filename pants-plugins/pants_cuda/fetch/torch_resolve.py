@@ -11,7 +11,7 @@ from packaging.version import Version
 from pants_cuda.errors import CudaError
 from pants_cuda.facts.platforms import PLATFORMS, Platform
 from pants_cuda.facts.torch_lock import OLDEST_TORCH, TorchBuild, TorchLock
-from pants_cuda.fetch.catalog import Catalog, OfferedWheel, numbers
+from pants_cuda.fetch.catalog import Catalog, OfferedWheel, version_numbers
 from pants_cuda.fetch.ranges import open_wheel
 
 
@@ -33,7 +33,7 @@ def _by_python(wheels: list[OfferedWheel], platform: Platform) -> dict[str, Offe
         for tag in wheel.tags
         if tag.platform in platform.pip_platforms() and re.fullmatch(r"cp3\d+t?", tag.abi)
     }
-    return dict(sorted(found.items(), key=lambda item: (numbers(item[0]), item[0])))
+    return dict(sorted(found.items(), key=lambda item: (version_numbers(item[0]), item[0])))
 
 
 def _refusal(version: str, catalog: Catalog) -> CudaError:

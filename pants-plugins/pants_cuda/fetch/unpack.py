@@ -18,24 +18,24 @@ from pants_cuda.fetch.store import exclusive
 
 
 @contextmanager
-def staged(destination: Path) -> Iterator[Path]:
+def atomic_tree(destination: Path) -> Iterator[Path]:
     """A tree to fill, with scratch room beside it, that becomes `destination` only if whole."""
     # The name is fixed so that the next run clears what a killed one left.
-    stage = destination.with_name(f".{destination.name}.partial")
-    with exclusive(stage):
-        shutil.rmtree(stage, ignore_errors=True)
+    draft = destination.with_name(f".{destination.name}.partial")
+    with exclusive(draft):
+        shutil.rmtree(draft, ignore_errors=True)
         try:
-            tree = stage / "tree"
+            tree = draft / "tree"
             tree.mkdir(parents=True)
             yield tree.resolve()
             # Another run may have made the same tree while this one waited.
             if not destination.exists():
                 tree.rename(destination)
         finally:
-            shutil.rmtree(stage, ignore_errors=True)
+            shutil.rmtree(draft, ignore_errors=True)
 
 
-def _placer(package: Package, recipe: dict[str, Any]) -> Callable[[str], str]:
+def _path_chooser(package: Package, recipe: dict[str, Any]) -> Callable[[str], str]:
     """Gives a member's path in the part, or nothing if it is left out."""
     names = (package.name, f"{package.name}-{package.version}")
     drop = re.compile("|".join(f"(?:{pattern})" for pattern in recipe["drop"]))
@@ -67,7 +67,7 @@ def _move(source: Path, tree: Path, path: str, recipe: dict[str, Any]) -> None:
             target.write_bytes(re.sub(text.encode(), b"", target.read_bytes()))
 
 
-def _sound(link: Path, tree: Path) -> bool:
+def _is_sound_link(link: Path, tree: Path) -> bool:
     end = Path(os.path.realpath(link))
     return os.path.exists(link) and tree in end.parents and end not in link.parents
 
@@ -86,7 +86,7 @@ def _add_links(links: dict[str, str], tree: Path) -> None:
             link.parent.mkdir(parents=True, exist_ok=True)
             link.symlink_to(target)
             made.append(link)
-    while unsound := [link for link in made if not _sound(link, tree)]:
+    while unsound := [link for link in made if not _is_sound_link(link, tree)]:
         for link in unsound:
             made.remove(link)
             link.unlink()
@@ -103,11 +103,11 @@ def lay_out(
     tree: Path,
     extract_conda: ExtractConda,
 ) -> None:
-    """Fill a `staged` tree. Where two members want one path, the later wins."""
+    """Fill an `atomic_tree`. Where two members want one path, the later wins."""
     links: dict[str, str] = {}
     scratch = tree.with_name("scratch")
     for package, archive in archives:
-        place = _placer(package, recipe)
+        place = _path_chooser(package, recipe)
         try:
             contents = open_archive(archive, scratch, place, extract_conda)
         except CudaError as error:

@@ -30,7 +30,7 @@ _NVCC_MACROS = {
 
 
 @dataclass(frozen=True)
-class Places:
+class EditorPaths:
     """The absolute paths of the lasting copies that an editor reads."""
 
     mounts: Mapping[str, str]  # By their places in a sandbox.
@@ -52,7 +52,7 @@ def library_dirs(gcc_files: Iterable[str]) -> tuple[str, ...]:
     return tuple(f[: -len(mark)] for mark in marks for f in files if f.endswith(mark))
 
 
-def arguments(unit: Unit, file: str, places: Places) -> list[str]:
+def arguments(unit: Unit, file: str, paths: EditorPaths) -> list[str]:
     """clang's command for `file`, which is the unit's source or a header that it includes."""
     language = unit.language
     cxx = language in ("cuda", "c++")
@@ -67,48 +67,48 @@ def arguments(unit: Unit, file: str, places: Places) -> list[str]:
     return [
         "clang++" if cxx else "clang",
         *("-x", language, f"-std={standards[-1]}", f"--target={unit.platform.triple}"),
-        *(_cuda_flags(unit, nvcc_own, places) if language == "cuda" else ()),
+        *(_cuda_flags(unit, nvcc_own, paths) if language == "cuda" else ()),
         *("-O3", "-Wno-unknown-warning-option", *filter(_SHARED_FLAG.fullmatch, flags)),
-        *_macros(unit, options, places),
-        *_search_path(unit, places),
+        *_macros(unit, options, paths),
+        *_search_path(unit, paths),
         *("-c", f"./{file}" if file.startswith(("-", "@")) else file),
     ]
 
 
-def _cuda_flags(unit: Unit, nvcc: Sequence[str], places: Places) -> Iterator[str]:
-    yield from (f"--cuda-path={places.of(HEADERS)}", "--cuda-host-only", "-nocudalib")
+def _cuda_flags(unit: Unit, nvcc: Sequence[str], paths: EditorPaths) -> Iterator[str]:
+    yield from (f"--cuda-path={paths.of(HEADERS)}", "--cuda-host-only", "-nocudalib")
     # The oldest SM is the one that an older clang is likeliest to know.
     yield f"--cuda-gpu-arch=sm_{unit.archs.numbers[0]}"
     yield from ("--no-cuda-version-check", "-Wno-unknown-cuda-version")
-    yield from ("-idirafter", places.shims)
+    yield from ("-idirafter", paths.shims)
     if unit.rdc:
         yield "-fgpu-rdc"
     names = (flag.lstrip("-") for flag in nvcc)
     yield from (f"-D{_NVCC_MACROS[name]}" for name in names if name in _NVCC_MACROS)
 
 
-def _macros(unit: Unit, options: Sequence[Option], places: Places) -> Iterator[str]:
+def _macros(unit: Unit, options: Sequence[Option], paths: EditorPaths) -> Iterator[str]:
     defines = (*unit.settings.defines, *values(options, "-D"))
     # The last definition of a macro wins, as it does in the build.
     yield from {macro_name(define): f"-D{define}" for define in defines}.values()
     yield from (f"-U{name}" for name in values(options, "-U"))
     for path in forced_includes(unit.settings):
-        generated = places.generated and path.startswith(f"{BUILD}/")
-        yield from ("-include", f"{places.generated}/{path}" if generated else path)
+        generated = paths.generated and path.startswith(f"{BUILD}/")
+        yield from ("-include", f"{paths.generated}/{path}" if generated else path)
 
 
-def _search_path(unit: Unit, places: Places) -> Iterator[str]:
+def _search_path(unit: Unit, paths: EditorPaths) -> Iterator[str]:
     own = include_dirs(unit.settings)
     yield from (f"-I{folder or '.'}" for folder in own)
-    if places.generated:
-        yield from ("-iquote", posixpath.join(places.generated, posixpath.dirname(unit.source)))
-        yield from (f"-I{posixpath.join(places.generated, folder)}" for folder in own)
+    if paths.generated:
+        yield from ("-iquote", posixpath.join(paths.generated, posixpath.dirname(unit.source)))
+        yield from (f"-I{posixpath.join(paths.generated, folder)}" for folder in own)
     for folder in unit.system_dirs:
-        yield from ("-isystem", places.of(folder))
+        yield from ("-isystem", paths.of(folder))
     # clang's own headers wrap the standard ones, so those come last, and never from this machine.
     yield "-nostdlibinc"
-    for folder in places.library_dirs:
+    for folder in paths.library_dirs:
         if "/c++" not in folder:
-            yield from ("-idirafter", places.of(f"{GCC}/{folder}"))
+            yield from ("-idirafter", paths.of(f"{GCC}/{folder}"))
         elif unit.language in ("cuda", "c++"):
-            yield f"-stdlib++-isystem{places.of(f'{GCC}/{folder}')}"
+            yield f"-stdlib++-isystem{paths.of(f'{GCC}/{folder}')}"

@@ -20,7 +20,7 @@ from pants.util.strutil import softwrap
 
 from pants_cuda.compile.rules import SourcesRequest, prepare_sources
 from pants_cuda.compile.source import SourceRequest
-from pants_cuda.engine.checkout.place_rules import Overlay, list_overlay
+from pants_cuda.engine.checkout.path_rules import Overlay, list_overlay
 from pants_cuda.engine.compat.api import (
     collect_rules,
     concurrently,
@@ -207,7 +207,7 @@ async def cuda_compile_commands(
     entries: dict[str, dict[str, Any]] = {}
     for view in views:
         generated = await create_digest(CreateDigest(view.generated))
-        places = clang.Places(
+        places = clang.EditorPaths(
             {mount: lasting(mount, digest) for mount, digest in view.mounts.items()},
             view.library_dirs,
             lasting("shims", shims),

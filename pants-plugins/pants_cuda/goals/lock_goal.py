@@ -11,8 +11,8 @@ from pants.engine.target import Targets
 from pants.util.logging import LogLevel
 
 from pants_cuda.engine.compat.api import collect_rules, create_digest, goal_rule, implicitly
+from pants_cuda.engine.download_rules import NetworkRequest, network_settings
 from pants_cuda.engine.local_rules import run_here
-from pants_cuda.engine.stage_rules import NetworkRequest, network_settings
 from pants_cuda.errors import CudaError, blaming
 from pants_cuda.facts.lock import CONDA
 from pants_cuda.facts.sources import dump_source_lock

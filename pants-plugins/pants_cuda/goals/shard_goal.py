@@ -21,7 +21,7 @@ from pants_cuda.engine.remote.shard_rules import Shards
 from pants_cuda.engine.subsystem import CudaShardSubsystem
 from pants_cuda.errors import CudaError
 from pants_cuda.facts.languages import CUDA
-from pants_cuda.goals.shares import deal, parse_shard
+from pants_cuda.goals.shard_assignment import assign_to_shards, parse_shard
 from pants_cuda.matrix.project_rules import compiled_binaries
 from pants_cuda.matrix.rules import WheelPlansRequest, plan_wheels
 from pants_cuda.targets.wheel_fields import PyprojectField
@@ -122,8 +122,8 @@ async def cuda_shard(
     await set_memory_budget(MemoryBudgetRequest(), **implicitly())
     compiles = await _compiles_by_name(wheels)
     weights = {name: sum(map(_weight, sources)) for name, sources in compiles.items()}
-    share = deal(weights, count)[number]
-    queue = _Queue(tuple(source for name in share for source in compiles[name]), deadline)
+    assigned = assign_to_shards(weights, count)[number]
+    queue = _Queue(tuple(source for name in assigned for source in compiles[name]), deadline)
     lanes = [ShardLane(queue, n) for n in range(pants.process_execution_local_parallelism)]
     await concurrently(compile_until_time_is_up(lane, **implicitly()) for lane in lanes)
     done, total = len(queue.lanes), sum(map(len, compiles.values()))

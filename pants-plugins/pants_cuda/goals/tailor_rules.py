@@ -41,7 +41,7 @@ class PutativeCudaLibraries(PutativeTargetsRequest):
     pass
 
 
-class _Found(NamedTuple):
+class _FoundProject(NamedTuple):
     kind: Any
     file: str
     has_cuda: bool
@@ -62,7 +62,7 @@ def _free_name(name: str, folder: str, taken: Container[tuple[str, str]]) -> str
 
 def _project_targets(
     folder: str,
-    found: _Found,
+    found: _FoundProject,
     toolchain: str | None,
     taken: Container[tuple[str, str]],
 ) -> Iterator[PutativeTarget]:
@@ -97,7 +97,7 @@ async def find_putative_libraries(
         return PutativeTargets()
     digest = await path_globs_to_digest(request.path_globs(*_BUILDS, "*.cu"))
     found = (await digest_to_snapshot(digest)).files
-    projects: dict[str, _Found] = {}
+    projects: dict[str, _FoundProject] = {}
     for path in sorted(set(found) - set(owned), key=lambda path: (path.count("/"), path)):
         folder, name = posixpath.split(path)
         # A project that another one vendors is part of that one.
@@ -107,9 +107,11 @@ async def find_putative_libraries(
         has_cuda = any(file.endswith(".cu") and _holds(folder, file) for file in found)
         if name == _BUILDS[0] and declared.text is not None:
             own = declared.backend or posixpath.join(folder, "setup.py") in found
-            projects[folder] = _Found(CudaProject if own else CudaCMakeProject, name, has_cuda)
+            projects[folder] = _FoundProject(
+                CudaProject if own else CudaCMakeProject, name, has_cuda
+            )
         elif has_cuda and (declared.backend or name == "setup.py"):
-            projects[folder] = _Found(CudaProject, name, has_cuda)
+            projects[folder] = _FoundProject(CudaProject, name, has_cuda)
     toolchains = (str(target.address) for target in targets if isinstance(target, CudaToolchain))
     toolchain = max(toolchains, default=None)
     taken = {(target.address.spec_path, target.address.target_name) for target in targets}

@@ -9,11 +9,11 @@ import posixpath
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
-from pants_cuda.graph.includes import Include, Scan, scan
+from pants_cuda.graph.includes import Include, IncludeScan, scan
 from pants_cuda.sandbox.layout import from_sandbox_root
 
 
-class Closure(NamedTuple):
+class IncludeClosure(NamedTuple):
     paths: tuple[str, ...]  # As the compiler will spell them.
     external: frozenset[str]  # Names that are not in the repository.
 
@@ -69,7 +69,7 @@ class IncludeGraph:
                 self._includes[path] = self._guesses(path, scan(content, path))
                 self._wanted.update(self._candidates(path, self._includes[path]))
 
-    def closure(self, source: str) -> Closure:
+    def closure(self, source: str) -> IncludeClosure:
         forced, external = self._resolve("", self._forced)
         queue = [path for path in dict.fromkeys((source, *forced)) if path in self._real]
         paths = set(queue)
@@ -80,9 +80,9 @@ class IncludeGraph:
             external |= missing
             queue += set(found) - paths
             paths.update(found)
-        return Closure(tuple(sorted(paths)), frozenset(external))
+        return IncludeClosure(tuple(sorted(paths)), frozenset(external))
 
-    def _guesses(self, path: str, found: Scan) -> list[Include]:
+    def _guesses(self, path: str, found: IncludeScan) -> list[Include]:
         hints = [*found.hints, *self._hints] if found.computed else []
         # PyTorch's headers aren't scanned. They include these last, so each would cost a whole try.
         if any(include.name == "torch/extension.h" for include in found.includes):

@@ -34,13 +34,13 @@ class Include(NamedTuple):
     conditional: bool
 
 
-class Scan(NamedTuple):
+class IncludeScan(NamedTuple):
     includes: tuple[Include, ...]
     computed: bool  # Whether a macro stands for the name in some include.
     hints: tuple[str, ...]  # File names in macros, which such an include may mean.
 
 
-def scan(content: bytes, path: str) -> Scan:
+def scan(content: bytes, path: str) -> IncludeScan:
     if len(content) > MAX_BYTES:
         raise CudaError(
             f"{path} is over the limit of {MAX_BYTES >> 20} MiB for a source. Split it."
@@ -75,7 +75,7 @@ def scan(content: bytes, path: str) -> Scan:
             open_blocks[-1] = True
         elif directive == "endif" and open_blocks:
             open_blocks.pop()
-    return Scan(tuple(dict.fromkeys(includes)), computed, tuple(hints))
+    return IncludeScan(tuple(dict.fromkeys(includes)), computed, tuple(hints))
 
 
 def file_names_in(macro: str) -> list[str]:

@@ -18,7 +18,7 @@ from pants.engine.target import (
 
 from pants_cuda.engine.checkout.fresh_rules import Fresh, WatchRequest, watch_targets
 from pants_cuda.engine.checkout.ledger import with_folders
-from pants_cuda.engine.checkout.place_rules import PlacesRequest, find_places
+from pants_cuda.engine.checkout.path_rules import CheckoutPathsRequest, find_in_checkout
 from pants_cuda.engine.compat.api import (
     collect_rules,
     concurrently,
@@ -78,7 +78,7 @@ async def check_folders(request: FoldersRequest) -> Fresh:
         named.update(dict.fromkeys(folders, field))
     generated = with_folders(request.generated)
     wanted = tuple(folder for folder in named if posixpath.normpath(folder) not in generated)
-    places = await find_places(PlacesRequest(wanted), **implicitly())
+    places = await find_in_checkout(CheckoutPathsRequest(wanted), **implicitly())
     for folder in wanted:
         place = places.found.get(folder)
         base = "the BUILD file" if named[folder] == "include_dirs" else "the repository's root"

@@ -9,7 +9,7 @@ from pants_cuda.engine.checkout.globs import escape_glob
 from pants_cuda.engine.compat.api import get_digest_contents, path_globs_to_digest
 from pants_cuda.errors import CudaError, blaming
 from pants_cuda.facts.lock import CONDA, PYPI, Part, parse_lock
-from pants_cuda.model.nodes import LOCKED, Locked, Node, Settings
+from pants_cuda.model.nodes import LOCKED, LockedLibrary, Node, Settings
 from pants_cuda.targets import fields, locked
 
 
@@ -39,7 +39,7 @@ async def describe_locked(target: Target) -> Node:
         kind=LOCKED,
         settings=Settings(defines=target[fields.DefinesField].value or ()),
         when=target[fields.WhenField].value,
-        locked=Locked(
+        locked=LockedLibrary(
             lock,
             target[locked.LinkedLibrariesField].value or (),
             target[locked.HeaderDirsField].value or (),

@@ -23,7 +23,7 @@ from pants.engine.target import (
 )
 from pants.source.filespec import FilespecMatcher
 
-from pants_cuda.engine.checkout.place_rules import Overlay
+from pants_cuda.engine.checkout.path_rules import Overlay
 from pants_cuda.engine.compat.api import (
     collect_rules,
     concurrently,

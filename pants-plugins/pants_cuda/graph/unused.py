@@ -48,7 +48,7 @@ def check_node(node: Node, globs: Sequence[str]) -> Iterator[str]:
     """
     if node.kind != PREBUILT:
         _check_cython(node)
-        for field, text in (*_files(node, globs), *_settings(node)):
+        for field, text in (*_unused_files(node, globs), *_unused_settings(node)):
             yield f"{node.address}, field `{field}`: {text}"
 
 
@@ -62,7 +62,7 @@ def _check_cython(node: Node) -> None:
         raise _refusal(node, "build_requirements", text)
 
 
-def _files(node: Node, globs: Sequence[str]) -> Iterator[tuple[str, str]]:
+def _unused_files(node: Node, globs: Sequence[str]) -> Iterator[tuple[str, str]]:
     """Finds the files that are neither compiled nor shipped.
 
     Code that only a `*` takes along is often for another platform, and wasn't asked for.
@@ -79,7 +79,7 @@ def _files(node: Node, globs: Sequence[str]) -> Iterator[tuple[str, str]]:
             yield "sources", text
 
 
-def _settings(node: Node) -> Iterator[tuple[str, str]]:
+def _unused_settings(node: Node) -> Iterator[tuple[str, str]]:
     every = _all_settings(node)
     host, nvcc = flags.gcc_options(every.host_flags), flags.nvcc_options(every.nvcc_flags)
     passed = flags.as_gcc_sees(every.nvcc_flags)
@@ -99,11 +99,11 @@ def _settings(node: Node) -> Iterator[tuple[str, str]]:
         raise _refusal(node, "nvcc_flags", "it turns off `rdc=True`. Remove one.")
     if flags.wants_device_lto(every.nvcc_flags) and not node.rdc:
         raise _refusal(node, "nvcc_flags", "-dlto needs `rdc=True`. Set that.")
-    for field in _idle_fields(node):
+    for field in _unused_fields(node):
         yield field, f"{_NOT_INHERITED} Remove it, or give them a language in `languages`."
 
 
-def _languages(node: Node) -> set[str | None]:
+def _unused_languages(node: Node) -> set[str | None]:
     given = dict(node.languages)
     return {
         given.get(path) or language_by_flags(path, settings.nvcc_flags, settings.host_flags)
@@ -124,10 +124,12 @@ def _for_own_sources(node: Node) -> dict[str, tuple[str, ...]]:
 
 
 def _has_sources_for(node: Node, field: str) -> bool:
-    return bool(_languages(node)) if field == "host_flags" else CUDA in _languages(node)
+    return (
+        bool(_unused_languages(node)) if field == "host_flags" else CUDA in _unused_languages(node)
+    )
 
 
-def _idle_fields(node: Node) -> list[str]:
+def _unused_fields(node: Node) -> list[str]:
     values = _for_own_sources(node)
     if node.kind != LIBRARY:
         del values["rdc"]  # A binary's is often set beside that of its libraries.
@@ -136,7 +138,7 @@ def _idle_fields(node: Node) -> list[str]:
 
 def check_meant_for_libraries(node: Node, nodes: Mapping[str, Node]) -> None:
     """Refuses settings that no source of the target gets, and that a library below it lacks."""
-    idle = _idle_fields(node) if node.kind != PREBUILT else []
+    idle = _unused_fields(node) if node.kind != PREBUILT else []
     queue = list(node.dependencies) if idle else []
     for library in (nodes[address] for address in queue):
         if library.kind != LIBRARY:

@@ -11,12 +11,12 @@ from pants.engine.fs import FileEntry
 from pants.util.logging import LogLevel
 
 from pants_cuda.compile import command
-from pants_cuda.compile.input_rules import joined, lacking
+from pants_cuda.compile.input_rules import merged_inputs, missed_paths
 from pants_cuda.compile.rules import GroupsRequest, SourcesRequest, compile_sources
 from pants_cuda.compile.source import CompiledSource
 from pants_cuda.compile.source_rules import compile_source
-from pants_cuda.engine.checkout.fresh_rules import LastCheckRequest, check_last
-from pants_cuda.engine.checkout.place_rules import PlacesRequest, find_places
+from pants_cuda.engine.checkout.fresh_rules import CheckAfterBuildRequest, check_after_build
+from pants_cuda.engine.checkout.path_rules import CheckoutPathsRequest, find_in_checkout
 from pants_cuda.engine.compat.api import (
     collect_rules,
     concurrently,
@@ -25,7 +25,7 @@ from pants_cuda.engine.compat.api import (
 )
 from pants_cuda.engine.files import Input, moved
 from pants_cuda.engine.local_rules import MemoryBudgetRequest, set_memory_budget
-from pants_cuda.engine.tool_rules import Sandbox, is_old, run_steps
+from pants_cuda.engine.tool_rules import Sandbox, is_from_earlier_run, run_steps
 from pants_cuda.errors import CudaError, blaming
 from pants_cuda.facts.languages import CUDA
 from pants_cuda.facts.platforms import Platform
@@ -35,7 +35,11 @@ from pants_cuda.link.device_link import link_device_code
 from pants_cuda.link.exports import check_exports
 from pants_cuda.link.job import LinkJob, files_named_in
 from pants_cuda.link.outcome import describe, output_of
-from pants_cuda.link.supply_rules import Supply, SupplyRequest, supply_dependency
+from pants_cuda.link.supply_rules import (
+    SuppliedDependency,
+    SupplyDependencyRequest,
+    supply_dependency,
+)
 from pants_cuda.model.binary import Binary, Plan
 from pants_cuda.model.dependency import BY_NAME, Dependency, InRepository
 from pants_cuda.model.nodes import Settings
@@ -77,9 +81,9 @@ def _generated_for(dependency: Dependency, graph: Graph) -> tuple[FileEntry, ...
 
 async def supplies_for(
     binary: Binary, dependencies: Iterable[Dependency], graph: Graph
-) -> tuple[Supply, ...]:
+) -> tuple[SuppliedDependency, ...]:
     wanted = [
-        SupplyRequest(
+        SupplyDependencyRequest(
             d,
             binary.platform,
             binary.host,
@@ -142,7 +146,7 @@ class LinkRequest:
 class LinkedBinary:
     binary: Binary
     file: FileEntry  # At its path in the wheel.
-    supplies: tuple[Supply, ...]
+    supplies: tuple[SuppliedDependency, ...]
     has_cccl: bool
 
 
@@ -174,18 +178,22 @@ async def link_binary(request: LinkRequest) -> LinkedBinary:
     steps = windows.link_steps(job) if platform.windows else linux.link_steps(job)
     mounts = await gcc_mounts(binary.host, platform)
     generated = await generated_for(request.graph, _linked_targets(binary))
-    wanted_files = PlacesRequest(files_named_in(binary.link_flags), generated)
-    places = (await find_places(wanted_files, **implicitly())).found
+    wanted_files = CheckoutPathsRequest(files_named_in(binary.link_flags), generated)
+    places = (await find_in_checkout(wanted_files, **implicitly())).found
     files: tuple[Input, ...] = (*objects.files, *libraries)
     keeps_failure = True
     while True:
-        files = joined(files, *(place.inputs for place in places.values()))
+        files = merged_inputs(files, *(place.inputs for place in places.values()))
         sandbox = Sandbox(files, mounts, (job.output,), keeps_failure=keeps_failure)
         reply = await run_steps(steps, describe("Link", binary), sandbox, level=LogLevel.INFO)
         with blaming(f"{binary.address}: {describe('Linking', binary)} failed"):
-            places = await lacking(reply, files, generated)
+            places = await missed_paths(reply, files, generated)
         if not places:
-            if reply.refusal is None or not keeps_failure or not await is_old(reply.run.failed_in):
+            if (
+                reply.refusal is None
+                or not keeps_failure
+                or not await is_from_earlier_run(reply.run.failed_in)
+            ):
                 break
             keeps_failure = False
     file = moved(output_of(binary, reply, job.output), binary.path)
@@ -194,7 +202,7 @@ async def link_binary(request: LinkRequest) -> LinkedBinary:
 
 
 @dataclass(frozen=True)
-class NativesRequest:
+class NativeFilesRequest:
     plan: Plan
     platform: Platform
     graph: Graph
@@ -202,15 +210,15 @@ class NativesRequest:
 
 
 @dataclass(frozen=True)
-class Natives:
+class NativeFiles:
     """Every native file of a plan, at its path in the wheel."""
 
     linked: tuple[LinkedBinary, ...]
-    supplies: tuple[Supply, ...]
+    supplies: tuple[SuppliedDependency, ...]
 
 
 @rule
-async def build_natives(request: NativesRequest) -> Natives:
+async def build_natives(request: NativeFilesRequest) -> NativeFiles:
     plan, graph = request.plan, request.graph
     await set_memory_budget(MemoryBudgetRequest(), **implicitly())
     # All compiles first, so that none waits for the link of a library below it.
@@ -225,13 +233,15 @@ async def build_natives(request: NativesRequest) -> Natives:
         results = await concurrently(link_binary(r, **implicitly()) for r in requests)
         linked.update((result.binary.path, result) for result in results)
     wanted = [
-        SupplyRequest(d, request.platform, generated=_generated_for(d, graph))
+        SupplyDependencyRequest(d, request.platform, generated=_generated_for(d, graph))
         for d in plan.prebuilt
     ]
     prebuilt = await concurrently(supply_dependency(r, **implicitly()) for r in wanted)
     supplies = (*prebuilt, *(supply for binary in linked.values() for supply in binary.supplies))
-    await check_last(LastCheckRequest(tuple(b.file for b in linked.values())), **implicitly())
-    return Natives(tuple(linked.values()), tuple(dict.fromkeys(supplies)))
+    await check_after_build(
+        CheckAfterBuildRequest(tuple(b.file for b in linked.values())), **implicitly()
+    )
+    return NativeFiles(tuple(linked.values()), tuple(dict.fromkeys(supplies)))
 
 
 def rules() -> Any:

@@ -21,8 +21,8 @@ from pants_cuda.engine.compat.api import (
     path_globs_to_digest,
     rule,
 )
+from pants_cuda.engine.download_rules import download_part
 from pants_cuda.engine.files import files_and_links_in, files_in, moved
-from pants_cuda.engine.stage_rules import download_part
 from pants_cuda.engine.tool_code import plugin_files
 from pants_cuda.engine.tool_rules import Sandbox, run_tool
 from pants_cuda.errors import CudaError, blaming
@@ -43,13 +43,13 @@ from pants_cuda.model.dependency import (
     RELINKED,
     STUB,
     Dependency,
-    Files,
     InPlugin,
     InRepository,
     LinkInput,
+    MatchingFiles,
     PipPackages,
 )
-from pants_cuda.model.toolchain import HostCompiler, PartOf
+from pants_cuda.model.toolchain import HostCompiler, LocatedPart
 from pants_cuda.model.torch import FULL, GLUE, STABLE
 from pants_cuda.sandbox.layout import MOUNTS, WORK
 from pants_cuda.toolchain.launcher_rules import gcc_mounts
@@ -57,7 +57,7 @@ from pants_cuda.toolchain.part_rules import fetch_packages, fetch_part, part_fil
 
 
 @dataclass(frozen=True)
-class SupplyRequest:
+class SupplyDependencyRequest:
     dependency: Dependency
     platform: Platform
     host: HostCompiler | None = None  # For making stubs and the private runtime.
@@ -67,7 +67,7 @@ class SupplyRequest:
 
 
 @dataclass(frozen=True)
-class Supply:
+class SuppliedDependency:
     dependency: Dependency
     link: tuple[FileEntry, ...]
     ship: tuple[FileEntry, ...]  # At their paths in the wheel.
@@ -83,7 +83,7 @@ def _private_name(library: FileEntry, *, same_length: bool = False) -> str:
     return f"{stem}{mark}{dot}{suffix}"
 
 
-def _is_external(request: SupplyRequest, library: FileEntry) -> bool:
+def _is_external(request: SupplyDependencyRequest, library: FileEntry) -> bool:
     """Whether `external_libraries` names it.
 
     A library's file may have a longer version than the name by which it is needed.
@@ -93,7 +93,7 @@ def _is_external(request: SupplyRequest, library: FileEntry) -> bool:
     return any(fnmatch.filter(names, glob.lower()) for glob in request.external)
 
 
-async def _stub(request: SupplyRequest, model: FileEntry, name: str) -> FileEntry:
+async def _stub(request: SupplyDependencyRequest, model: FileEntry, name: str) -> FileEntry:
     platform, source = request.platform, f"{WORK}/stub.c"
     assert request.host
     stub_command = windows.stub_command if platform.windows else linux.stub_command
@@ -105,7 +105,7 @@ async def _stub(request: SupplyRequest, model: FileEntry, name: str) -> FileEntr
     return reply.output(name)
 
 
-async def _private_elves(libraries: list[FileEntry]) -> list[FileEntry]:
+async def _private_elf_copies(libraries: list[FileEntry]) -> list[FileEntry]:
     """Copies the libraries under private names.
 
     Where one needs another, its copy needs the other's copy.
@@ -120,7 +120,9 @@ async def _private_elves(libraries: list[FileEntry]) -> list[FileEntry]:
     return [reply.output(name) for name in names.values()]
 
 
-async def _private_runtime(request: SupplyRequest, archive: FileEntry, name: str) -> FileEntry:
+async def _private_runtime(
+    request: SupplyDependencyRequest, archive: FileEntry, name: str
+) -> FileEntry:
     platform, name = request.platform, _private_name(moved(archive, name))
     assert request.host
     job = PrivateRuntimeJob(archive.path, name, platform.triple, platform.machine)
@@ -129,7 +131,7 @@ async def _private_runtime(request: SupplyRequest, archive: FileEntry, name: str
     return (await run_tool(LINK_PRIVATE_RUNTIME, job, description, sandbox)).output(name)
 
 
-async def _private_dlls(library: FileEntry, needs: list[FileEntry]) -> list[FileEntry]:
+async def _private_dll_copies(library: FileEntry, needs: list[FileEntry]) -> list[FileEntry]:
     """Copies a DLL and those that it needs under private names.
 
     The library's copy needs the copies of the others.
@@ -142,7 +144,7 @@ async def _private_dlls(library: FileEntry, needs: list[FileEntry]) -> list[File
 
 
 async def _link_input(
-    request: SupplyRequest, wanted: LinkInput
+    request: SupplyDependencyRequest, wanted: LinkInput
 ) -> tuple[FileEntry, list[FileEntry]]:
     """Returns the file to link, and the private copies to ship."""
     if isinstance(wanted.origin, InRepository):
@@ -171,20 +173,22 @@ async def _link_input(
     if _is_external(request, file):
         return await _stub(request, file, file.path) if request.platform.windows else file, []
     if not request.platform.windows:
-        (private,) = await _private_elves([file])
+        (private,) = await _private_elf_copies([file])
         return private, [private]
-    copies = await _private_dlls(file, [part.take(need) for need in wanted.needs])
+    copies = await _private_dll_copies(file, [part.take(need) for need in wanted.needs])
     return await _stub(request, file, copies[0].path), copies
 
 
-async def _matching(wanted: Iterable[Files], linked: Iterable[FileEntry]) -> list[FileEntry]:
+async def _matching_files(
+    wanted: Iterable[MatchingFiles], linked: Iterable[FileEntry]
+) -> list[FileEntry]:
     """The files that match, at their paths in the wheel.
 
     A dependency in the repository ships only files that it also offers for linking.
     """
     found = []
     for files in wanted:
-        if isinstance(files.origin, PartOf):
+        if isinstance(files.origin, LocatedPart):
             offered = (await part_files(files.origin, **implicitly())).files.values()
         elif isinstance(files.origin, PipPackages):
             offered = (await files_in(await fetch_packages(files.origin))).values()
@@ -200,11 +204,11 @@ async def _matching(wanted: Iterable[Files], linked: Iterable[FileEntry]) -> lis
     return found
 
 
-def _placed(file: FileEntry, folder: str) -> FileEntry:
+def _moved_to_folder(file: FileEntry, folder: str) -> FileEntry:
     return moved(file, posixpath.join(folder, posixpath.basename(file.path)))
 
 
-async def _by_name(request: SupplyRequest) -> Supply:
+async def _supply_locked_library(request: SupplyDependencyRequest) -> SuppliedDependency:
     """Gets the files of a `cuda_locked_library`.
 
     conda's shared libraries ship, and a wheel's are used where it is installed.
@@ -214,14 +218,14 @@ async def _by_name(request: SupplyRequest) -> Supply:
         request.platform,
         request.dependency.link[0].origin,
     )
-    assert isinstance(origin, PartOf) and isinstance(origin.source, Part)
+    assert isinstance(origin, LocatedPart) and isinstance(origin.source, Part)
     files = await files_and_links_in(await fetch_part(origin))
     named = [find_library(wanted.path, files, platform) for wanted in dependency.link]
     # Several names may lead to one library, as `blas` and `lapack` do to OpenBLAS.
     found = {file.file_digest: file for file in named}.values()
-    static = [_placed(file, "") for file in found if file.path.endswith(".a")]
+    static = [_moved_to_folder(file, "") for file in found if file.path.endswith(".a")]
     shared = [file for file in found if not file.path.endswith(".a")]
-    link, ship = [_placed(file, "") for file in shared], []
+    link, ship = [_moved_to_folder(file, "") for file in shared], []
     if origin.source.packages[0].source == PYPI:
         folders = tuple(dict.fromkeys(posixpath.dirname(file.path) for file in shared))
         dependency = replace(dependency, folders=folders, from_wheels=tuple(f.path for f in link))
@@ -235,27 +239,29 @@ async def _by_name(request: SupplyRequest) -> Supply:
             )
         link = list(await concurrently(_stub(request, file, file.path) for file in link))
     elif ours := [file for file in link if not _is_external(request, file)]:
-        private = await _private_elves(ours)
+        private = await _private_elf_copies(ours)
         link = [*private, *(file for file in link if file not in ours)]
-        ship = [_placed(file, request.folder) for file in private]
+        ship = [_moved_to_folder(file, request.folder) for file in private]
         dependency = replace(dependency, folders=(request.folder,))
-    licenses = tuple(await _matching(dependency.licenses, ()))
-    return Supply(dependency, (*static, *link), tuple(ship), licenses)
+    licenses = tuple(await _matching_files(dependency.licenses, ()))
+    return SuppliedDependency(dependency, (*static, *link), tuple(ship), licenses)
 
 
 @rule
-async def supply_dependency(request: SupplyRequest) -> Supply:
+async def supply_dependency(request: SupplyDependencyRequest) -> SuppliedDependency:
     dependency = request.dependency
     if any(wanted.use == BY_NAME for wanted in dependency.link):
         with blaming(f"the cuda_locked_library of {dependency.name}"):
-            return await _by_name(request)
+            return await _supply_locked_library(request)
     inputs = await concurrently(_link_input(request, wanted) for wanted in dependency.link)
     link = tuple(file for file, _ in inputs)
-    private = (_placed(copy, request.folder) for _, copies in inputs for copy in copies)
-    ship = (*private, *await _matching(dependency.ship, link))
+    private = (_moved_to_folder(copy, request.folder) for _, copies in inputs for copy in copies)
+    ship = (*private, *await _matching_files(dependency.ship, link))
     if not ship and any(wanted.use == PRIVATE for wanted in dependency.link):
-        return Supply(Dependency(dependency.name), link, (), ())  # It is external.
-    return Supply(dependency, link, ship, tuple(await _matching(dependency.licenses, ())))
+        return SuppliedDependency(Dependency(dependency.name), link, (), ())  # It is external.
+    return SuppliedDependency(
+        dependency, link, ship, tuple(await _matching_files(dependency.licenses, ()))
+    )
 
 
 def rules() -> Any:

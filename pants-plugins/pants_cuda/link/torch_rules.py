@@ -16,7 +16,7 @@ from pants_cuda.link.torch_stub_tool import (
     TorchStubJob,
 )
 from pants_cuda.model.dependency import LinkInput
-from pants_cuda.model.toolchain import HostCompiler, PartOf
+from pants_cuda.model.toolchain import HostCompiler, LocatedPart
 from pants_cuda.model.torch import FULL, GLUE
 from pants_cuda.sandbox.layout import MOUNTS, WORK
 from pants_cuda.toolchain.launcher_rules import gcc_mounts
@@ -24,7 +24,7 @@ from pants_cuda.toolchain.part_rules import fetch_part
 
 
 async def torch_link_input(wanted: LinkInput, host: HostCompiler, platform: Platform) -> FileEntry:
-    assert isinstance(wanted.origin, PartOf)
+    assert isinstance(wanted.origin, LocatedPart)
     symbols, source, name = f"{MOUNTS}/torch-symbols", f"{WORK}/stub.s", wanted.name
     command = (windows if platform.windows else linux).stub_command(platform, source, name)
     job = TorchStubJob(symbols, wanted.path, wanted.use != FULL, platform, name, source, command)

@@ -14,7 +14,7 @@ from pants_cuda.facts.platforms import Platform
 from pants_cuda.facts.pythons import Python, allows
 from pants_cuda.graph.rules import Graph
 from pants_cuda.loader.torch_check import TorchNeed
-from pants_cuda.metadata.declared import Declared
+from pants_cuda.metadata.declared import DeclaredProject
 from pants_cuda.metadata.rules import ProjectRequest
 from pants_cuda.model.binary import Binary, Plan
 from pants_cuda.model.torch import FULL, STABLE
@@ -34,7 +34,7 @@ def check_installs(requires_python: Any, tags: Tags) -> None:
         )
 
 
-def need_of(binaries: Sequence[Binary], variant: Variant) -> TorchNeed | None:
+def torch_need_of(binaries: Sequence[Binary], variant: Variant) -> TorchNeed | None:
     using = [binary for binary in binaries if binary.torch_api]
     if not using or variant.torch is None:
         return None
@@ -64,7 +64,7 @@ class WheelPlans:
     graph: Graph
     wheels: tuple[WheelPlan, ...]
     pyproject: str
-    declared: Declared
+    declared: DeclaredProject
     projects: tuple[Target, ...] = ()
     metadata_from: str | None = None  # The project whose backend writes the wheel's metadata.
 
@@ -78,7 +78,7 @@ class WheelPlans:
             self.pyproject,
             self.target[wheel_fields.VersionField].value,
             wheel.local_version,
-            need_of(wheel.plan.with_projects, wheel.variant),
+            torch_need_of(wheel.plan.with_projects, wheel.variant),
             in_checkout=not any(target.has_origin for target in self.projects),
         )
 

@@ -83,7 +83,7 @@ async def complete_wheel(request: WheelRequest) -> CompleteWheel:
             required = python_range(each.requires_python)
         elif not builds[number].gives_metadata:
             for path, file in (await files_in(each.dist_info)).items():
-                if name := paths.below(path, f"{paths.DIST_INFO}/licenses"):
+                if name := paths.part_below(path, f"{paths.DIST_INFO}/licenses"):
                     licenses.append(moved(file, name))
     merged = _merged(wheel.plan.binaries, built)
     theirs = [linked.binary for linked in merged.values()]
@@ -114,7 +114,7 @@ async def complete_wheel(request: WheelRequest) -> CompleteWheel:
     )
 
 
-async def _distinct(plans: WheelPlans, wheels: Sequence[WheelPlan]) -> list[WheelPlan]:
+async def _for_distinct_pythons(plans: WheelPlans, wheels: Sequence[WheelPlan]) -> list[WheelPlan]:
     """Leaves out each wheel whose Python an earlier one serves.
 
     `wheels` differ only in their Python, and the oldest is first.
@@ -145,7 +145,7 @@ async def wheels_to_build(plans: WheelPlans) -> list[WheelRequest]:
     legs: dict[object, list[WheelPlan]] = {}
     for wheel in plans.wheels:
         legs.setdefault(replace(wheel.variant, python=None), []).append(wheel)
-    found = await concurrently(_distinct(plans, wheels) for wheels in legs.values())
+    found = await concurrently(_for_distinct_pythons(plans, wheels) for wheels in legs.values())
     return [WheelRequest(plans, wheel) for wheels in found for wheel in wheels]
 
 

@@ -26,8 +26,8 @@ from pants_cuda.facts.platforms import PLATFORMS, Platform
 from pants_cuda.facts.schemes import programs_folder
 from pants_cuda.graph.rules import Graph, GraphRequest, native_graph
 from pants_cuda.matrix.plans import WheelPlan, WheelPlans, check_installs
-from pants_cuda.matrix.releases import across_releases
-from pants_cuda.metadata.declared import Declared, declared_among, read_declared
+from pants_cuda.matrix.torch_releases import across_releases
+from pants_cuda.metadata.declared import DeclaredProject, declared_among, read_declared
 from pants_cuda.model.binary import Plan
 from pants_cuda.model.nodes import LIBRARY, PROGRAM
 from pants_cuda.model.toolchain import Toolchain
@@ -64,7 +64,7 @@ def _plan_platform(
     target: Target,
     graph: Graph,
     platform: Platform,
-    declared: Declared,
+    declared: DeclaredProject,
     torch: Torch | None,
     toolchains: tuple[Toolchain, ...],
 ) -> list[WheelPlan]:
@@ -149,7 +149,7 @@ def _pyproject_of(target: Target, projects: Sequence[Target]) -> str:
     return str(posixpath.normpath(field.file_path))
 
 
-async def _declared(wheel: Target, projects: Sequence[Target], pyproject: str) -> Declared:
+async def _declared(wheel: Target, projects: Sequence[Target], pyproject: str) -> DeclaredProject:
     for project in projects:
         if origin := await origin_of(project):
             if pyproject != posixpath.join(project.folder, "pyproject.toml"):
@@ -161,7 +161,7 @@ async def _declared(wheel: Target, projects: Sequence[Target], pyproject: str) -
     return await read_declared(pyproject)
 
 
-def _giver(projects: Sequence[Target], pyproject: str, declared: Declared) -> str | None:
+def _giver(projects: Sequence[Target], pyproject: str, declared: DeclaredProject) -> str | None:
     """The project whose backend writes the wheel's metadata."""
     whole = [target for target in projects if isinstance(target, CudaProject)]
     if declared.backend == cmake_pyproject.BACKEND and len(projects) == 1:

@@ -9,7 +9,7 @@ from pants_cuda.errors import CudaError
 from pants_cuda.facts.platforms import PLATFORMS
 from pants_cuda.facts.pythons import Python
 from pants_cuda.matrix.plans import WheelPlan, WheelPlans
-from pants_cuda.matrix.releases import best_first
+from pants_cuda.matrix.torch_releases import best_first
 from pants_cuda.plan.tags import serves
 from pants_cuda.targets.wheel_fields import PlatformsField, PyprojectField
 

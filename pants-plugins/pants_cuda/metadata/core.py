@@ -17,7 +17,7 @@ from packaging.version import Version
 from pyproject_metadata import ConfigurationError, StandardMetadata
 
 from pants_cuda.errors import CudaError
-from pants_cuda.metadata.dynamic import Dynamic
+from pants_cuda.metadata.dynamic import DynamicKeys
 from pants_cuda.metadata.job import ProjectJob
 from pants_cuda.metadata.pyproject import (
     README_TYPES,
@@ -106,7 +106,7 @@ def load_project(job: ProjectJob) -> Project:
 
 
 def _project(path: str, document: dict[str, Any], job: ProjectJob) -> Project:
-    dynamic = Dynamic(job, document)
+    dynamic = DynamicKeys(job, document)
     table = {**document["project"], **{key: dynamic.whole_value(key) for key in dynamic.wanted()}}
     table.pop("dynamic", None)
     if not table.get("name"):

@@ -26,7 +26,7 @@ from pants_cuda.metadata.tables import table_at
 
 
 @dataclass(frozen=True)
-class Declared:
+class DeclaredProject:
     """A `pyproject.toml`, as far as planning reads it.
 
     What is wrong with the file is left for the tool or the backend that uses it to explain.
@@ -88,19 +88,21 @@ def python_range(text: str) -> Any:
     return None
 
 
-async def _declared_in(digest: Digest) -> Declared:
+async def _declared_in(digest: Digest) -> DeclaredProject:
     for file in await get_digest_contents(digest):
-        return Declared(re.sub(r"\r\n?", "\n", webencodings.decode(file.content, "utf-8")[0]))
-    return Declared()
+        return DeclaredProject(
+            re.sub(r"\r\n?", "\n", webencodings.decode(file.content, "utf-8")[0])
+        )
+    return DeclaredProject()
 
 
-async def read_declared(path: str) -> Declared:
+async def read_declared(path: str) -> DeclaredProject:
     paths = [] if path.startswith(("/", "../")) else [path]
     await ensure_fresh(paths)
     return await _declared_in(await path_globs_to_digest(PathGlobs(map(escape_glob, paths))))
 
 
-async def declared_among(files: Mapping[str, FileEntry], path: str) -> Declared:
+async def declared_among(files: Mapping[str, FileEntry], path: str) -> DeclaredProject:
     """Reads `pyproject.toml` from these files, for a project that isn't in the repository."""
     wanted = [files[path]] if path in files else []
     return await _declared_in(await create_digest(CreateDigest(wanted)))

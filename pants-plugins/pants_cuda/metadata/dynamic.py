@@ -35,7 +35,7 @@ def _extended(static: Any, more: Any) -> Any:
     return static  # Of the wrong type, which the validation explains.
 
 
-class Dynamic:
+class DynamicKeys:
     def __init__(self, job: ProjectJob, document: dict[str, Any]) -> None:
         self._job, self._document = job, document
         self._setuptools = table_at(document, "tool", "setuptools")

@@ -41,7 +41,7 @@ def names_files(document: dict[str, Any]) -> bool:
     return bool(_setuptools_table(document) or _entry_modules(document))
 
 
-def _tops(shipped: Collection[str]) -> set[str]:
+def _top_folders(shipped: Collection[str]) -> set[str]:
     return {path.split("/")[0] for path in shipped if "/" in path}
 
 
@@ -57,7 +57,7 @@ def globs_to_list(document: dict[str, Any], shipped: Collection[str]) -> Iterato
     names = [*table.get("py-modules", ()), *table.get("package-data", ()), *find.get("include", ())]
     names += packages if isinstance(packages, list) else []
     tops = {re.sub(r"\*+", "*", name.split(".")[0]) for name in names} - {"*", ""}
-    tops |= set(map(glob.escape, _tops(shipped))) if table else set()
+    tops |= set(map(glob.escape, _top_folders(shipped))) if table else set()
     roots = {".", "src", folders.get("", "."), *find.get("where", ())}
     for root in roots:
         for stem in (*tops, *_entry_modules(document)):
@@ -119,6 +119,6 @@ def missing_files(document: dict[str, Any], shipped: Collection[str]) -> dict[st
         files = (f"{r}{module}{end}" for r in ("", "src/") for end in (".py", "/__init__.py"))
         own = next(filter(os.path.isfile, files), None)
         generated = module.endswith("/_cuda_loader")
-        if own or (module.split("/")[0] in _tops(shipped) and not generated):
+        if own or (module.split("/")[0] in _top_folders(shipped) and not generated):
             missing.setdefault(own or f"{module}.py", "an entry point")
     return missing

@@ -11,20 +11,20 @@ from pants_cuda.sandbox.tool import Tool
 
 
 @dataclass(frozen=True)
-class References:
+class ReferencedGlobs:
     globs: tuple[str, ...]  # The other files that the metadata is made from.
     complete: bool  # If not, one of those may name more, so ask again with them in place.
     scm: bool  # Whether setuptools-scm or hatch-vcs has a say in the version or writes it out.
     names_files: bool  # Whether it says what the wheel must hold.
 
 
-def find_references(job: ProjectJob) -> References:
+def find_references(job: ProjectJob) -> ReferencedGlobs:
     from pants_cuda.metadata import named_files, scm
-    from pants_cuda.metadata.dynamic import Dynamic
+    from pants_cuda.metadata.dynamic import DynamicKeys
     from pants_cuda.metadata.pyproject import read_document, references
 
     document, failed = read_document(job.pyproject), False
-    dynamic = Dynamic(job, document)
+    dynamic = DynamicKeys(job, document)
     with blaming(job.pyproject):
         keys = dynamic.wanted()
     for key in keys:
@@ -34,22 +34,22 @@ def find_references(job: ProjectJob) -> References:
             failed = True  # `name_project` explains it, if it fails with every file in place.
     globs = sorted({*references(job.pyproject, document), *map(glob.escape, dynamic.looked_at)})
     uses_scm = scm.settings_in(document) is not None or bool(scm.hatch_hook(document))
-    return References(tuple(globs), not failed, uses_scm, named_files.names_files(document))
+    return ReferencedGlobs(tuple(globs), not failed, uses_scm, named_files.names_files(document))
 
 
 @dataclass(frozen=True)
-class Named:
+class NamedProject:
     name: str
     version: str
     requires: tuple[str, ...]
 
 
-def name_project(job: ProjectJob) -> Named:
+def name_project(job: ProjectJob) -> NamedProject:
     from pants_cuda.metadata.load import load_metadata
 
     project = load_metadata(job)
     project.metadata()
-    return Named(project.name, project.version, tuple(project.requirements))
+    return NamedProject(project.name, project.version, tuple(project.requirements))
 
 
 def check_license(expression: str) -> None:

@@ -23,8 +23,8 @@ from pants_cuda.engine.compat.api import (
     path_globs_to_digest,
     rule,
 )
+from pants_cuda.engine.download_rules import download_part
 from pants_cuda.engine.local_rules import run_here
-from pants_cuda.engine.stage_rules import download_part
 from pants_cuda.engine.tool_rules import Sandbox, run_tool
 from pants_cuda.errors import CudaError, blaming
 from pants_cuda.fetch.recipes import tool_part
@@ -32,7 +32,7 @@ from pants_cuda.loader.torch_check import TorchNeed
 from pants_cuda.metadata import scm
 from pants_cuda.metadata.declared import read_declared
 from pants_cuda.metadata.job import FoundVersion, ProjectJob
-from pants_cuda.metadata.project_tool import FIND_REFERENCES, NAME_PROJECT, References
+from pants_cuda.metadata.project_tool import FIND_REFERENCES, NAME_PROJECT, ReferencedGlobs
 from pants_cuda.metadata.tracked_tool import LIST_TRACKED, TrackedJob
 from pants_cuda.metadata.version_tool import FIND_VERSION, PACKAGES, VersionJob
 from pants_cuda.sandbox.tool import Answer, Request, Tool
@@ -106,7 +106,7 @@ async def version_from_git(request: ProjectRequest) -> FoundVersion | None:
         raise
 
 
-async def referenced_files(request: ProjectRequest) -> tuple[Digest, References]:
+async def referenced_files(request: ProjectRequest) -> tuple[Digest, ReferencedGlobs]:
     """pyproject.toml, and the files that its metadata is made from."""
     outside = request.path.startswith(("/", "../"))
     digest = await path_globs_to_digest(PathGlobs([] if outside else [escape_glob(request.path)]))

@@ -91,10 +91,10 @@ def _version_file(path: str, template: str | None, version: str, state: Any) -> 
 
 def _find(job: ProjectJob, document: dict[str, Any]) -> FoundVersion:
     from pants_cuda.metadata import scm
-    from pants_cuda.metadata.dynamic import Dynamic
+    from pants_cuda.metadata.dynamic import DynamicKeys
     from pants_cuda.metadata.versions import labelled_version
 
-    dynamic, project = Dynamic(job, document), document["project"]
+    dynamic, project = DynamicKeys(job, document), document["project"]
     version = job.version or project.get("version") or dynamic.found("version")
     settings, hook, wanted = scm.settings_in(document), scm.hatch_hook(document), []
     if settings is not None:

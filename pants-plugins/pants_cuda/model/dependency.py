@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from pants_cuda.facts.lock import Package
 from pants_cuda.facts.platforms import Platform
 from pants_cuda.facts.pythons import Python
-from pants_cuda.model.toolchain import PartOf
+from pants_cuda.model.toolchain import LocatedPart
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,7 @@ class InPlugin:
 
 @dataclass(frozen=True)
 class Headers:
-    origin: PartOf | PipPackages
+    origin: LocatedPart | PipPackages
     mount: str
     # Below the mount. If there are none, every folder named `include` is searched.
     folders: tuple[str, ...] = ("include",)
@@ -61,7 +61,7 @@ AS_IS, STUB, PRIVATE, RELINKED, BY_NAME = "as is", "stub", "private", "relinked"
 class LinkInput:
     """A file for the link line."""
 
-    origin: PartOf | InRepository
+    origin: LocatedPart | InRepository
     path: str
     # `STUB` links a stand-in with the same functions, which is needed by the name `name`.
     # `PRIVATE` ships a copy beside the binary, as `name` or else under a name made of its hash.
@@ -73,16 +73,16 @@ class LinkInput:
 
 
 @dataclass(frozen=True)
-class Files:
+class MatchingFiles:
     """Those files of the origin whose whole paths match a regular expression."""
 
-    origin: PartOf | PipPackages | InRepository | InPlugin
+    origin: LocatedPart | PipPackages | InRepository | InPlugin
     pattern: str
     folder: str  # Where they go, under their bare names or as the group `path` has them.
 
 
 @dataclass(frozen=True)
-class Requirement:
+class NvidiaRequirement:
     """One of NVIDIA's projects on PyPI."""
 
     project: str
@@ -95,13 +95,15 @@ class Dependency:
     name: str
     headers: tuple[Headers, ...] = ()
     link: tuple[LinkInput, ...] = ()
-    ship: tuple[Files, ...] = ()
-    licenses: tuple[Files, ...] = ()
+    ship: tuple[MatchingFiles, ...] = ()
+    licenses: tuple[MatchingFiles, ...] = ()
     license: str | None = None  # An SPDX expression, if its code goes into the wheel.
     release: Package | None = None  # What its code is taken from.
     package: str | None = None  # The package whose loader offers the shipped files by name.
     folders: tuple[str, ...] = ()  # Where a binary looks for it at run time, from site-packages.
     from_wheels: tuple[str, ...] = ()  # The files that another wheel installs in `folders`.
     from_system: tuple[str, ...] = ()  # The files that the user's machine supplies.
-    requires: tuple[Requirement, ...] = ()  # These count if a binary needs one of `from_wheels`.
+    requires: tuple[
+        NvidiaRequirement, ...
+    ] = ()  # These count if a binary needs one of `from_wheels`.
     always_requires: tuple[str, ...] = ()

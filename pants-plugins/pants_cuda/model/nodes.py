@@ -36,7 +36,7 @@ class Conditional:
 
 
 @dataclass(frozen=True)
-class Locked:
+class LockedLibrary:
     """A library from conda-forge or PyPI. Its lock has a part for each platform that has it."""
 
     lock: Lock
@@ -66,7 +66,7 @@ class Node:
     cpu_variants: tuple[tuple[str, str], ...] = ()  # Each variant with its text for `{cpu}`.
     abi3: bool = False
     format: str = FATBIN
-    locked: Locked | None = None
+    locked: LockedLibrary | None = None
     torch_api: str | None = None
     whole_project: bool = False  # Whether it takes the wheel's PyTorch unasked, and needs its CUDA.
     build_requirements: tuple[str, ...] = ()

@@ -11,7 +11,7 @@ from pants_cuda.facts.toolkits import Toolkit
 
 
 @dataclass(frozen=True)
-class Installed:
+class InstalledToolkit:
     """A toolkit that is on this machine already."""
 
     path: str
@@ -24,7 +24,7 @@ class Toolchain:
     toolkit: Toolkit
     lock: Lock  # For an installed toolkit, the host compilers alone.
     gcc: int | None = None
-    installed: Installed | None = None
+    installed: InstalledToolkit | None = None
 
     def find(self, name: str) -> Part | None:
         """The part of this name, if any.
@@ -36,17 +36,17 @@ class Toolchain:
         locks = filter(None, (self.lock, *map(shipped_lock, names)))
         return next(filter(None, (lock.find(name) for lock in locks)), None)
 
-    def part(self, name: str) -> PartOf:
+    def part(self, name: str) -> LocatedPart:
         source = self.find(name) or self.installed or locked_part(self.lock, name).source
-        return PartOf(name, source, f" of CUDA {self.toolkit.label}")
+        return LocatedPart(name, source, f" of CUDA {self.toolkit.label}")
 
 
 @dataclass(frozen=True)
-class PartOf:
+class LocatedPart:
     """A folder of files, named as in a lock, with where they come from."""
 
     name: str
-    source: Part | Installed
+    source: Part | InstalledToolkit
     label: str = field(default="", compare=False)
 
     @property
@@ -58,14 +58,14 @@ class PartOf:
         return next((package for package in self.packages if package.name == name), None)
 
 
-def locked_part(lock: Lock, name: str) -> PartOf:
+def locked_part(lock: Lock, name: str) -> LocatedPart:
     part = lock.find(name)
     if part is None:
         raise CudaError(
             f"The lock for CUDA {lock.version} has no `{name}`. If it is your own, write it again"
             " with `pants cuda-lock`; if that doesn't add it, use another toolkit."
         )
-    return PartOf(name, part)
+    return LocatedPart(name, part)
 
 
 @dataclass(frozen=True)
@@ -73,5 +73,5 @@ class HostCompiler:
     lock: Lock
     gcc: int
 
-    def part(self, platform: Platform) -> PartOf:
+    def part(self, platform: Platform) -> LocatedPart:
         return locked_part(self.lock, f"gcc{self.gcc}/{platform.tag}")

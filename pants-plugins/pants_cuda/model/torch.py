@@ -14,7 +14,7 @@ from pants_cuda.facts.torch_lock import (
     series_of,
     shipped_torch_locks,
 )
-from pants_cuda.model.toolchain import PartOf
+from pants_cuda.model.toolchain import LocatedPart
 
 FULL, STABLE = "full", "stable"
 # As a `LinkInput.use`, each API stands for a stub that offers it. This one is our own code.
@@ -62,6 +62,6 @@ class Torch:
             return f"torch=={self.label}.*"
         return f"torch=={self.lock.version.partition('+')[0]}"
 
-    def part(self, name: str, build: TorchBuild) -> PartOf:
+    def part(self, name: str, build: TorchBuild) -> LocatedPart:
         source = Part(TORCH, (build.package,))
-        return PartOf(f"{TORCH}/{name}", source, f" {self.lock.version} for {build.platform}")
+        return LocatedPart(f"{TORCH}/{name}", source, f" {self.lock.version} for {build.platform}")

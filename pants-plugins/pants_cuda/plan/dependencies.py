@@ -26,16 +26,16 @@ from pants_cuda.model.dependency import (
     RELINKED,
     STUB,
     Dependency,
-    Files,
     Headers,
     InPlugin,
     InRepository,
     LinkInput,
+    MatchingFiles,
+    NvidiaRequirement,
     PipPackages,
-    Requirement,
 )
 from pants_cuda.model.nodes import Node
-from pants_cuda.model.toolchain import HostCompiler, PartOf, Toolchain, locked_part
+from pants_cuda.model.toolchain import HostCompiler, LocatedPart, Toolchain, locked_part
 from pants_cuda.model.variant import Variant
 from pants_cuda.plan.notices import WINPTHREADS_LICENSE, toolkit_license
 from pants_cuda.sandbox.layout import CPYTHON_MOUNT, HEADERS, MOUNTS
@@ -58,7 +58,7 @@ def prebuilt(node: Node, platform: Platform) -> Dependency:
     return Dependency(
         node.address,
         link=tuple(LinkInput(origin, file) for file in files),
-        ship=tuple(Files(origin, re.escape(file), folder) for file in shipped),
+        ship=tuple(MatchingFiles(origin, re.escape(file), folder) for file in shipped),
         package=node.package,
         folders=(folder,) if shipped else (),
     )
@@ -71,9 +71,9 @@ def openmp(host: HostCompiler, platform: Platform, folder: str) -> Dependency:
         "libgomp",
         link=(LinkInput(gcc, library, PRIVATE, needs=tuple(needs)),),
         licenses=(
-            Files(gcc, "openmp/LICENSE.*", "libgomp"),
+            MatchingFiles(gcc, "openmp/LICENSE.*", "libgomp"),
             # Its package has only the exception, and not the licence that it is an exception to.
-            Files(InPlugin("link/licenses"), r".*\.txt", "libgomp"),
+            MatchingFiles(InPlugin("link/licenses"), r".*\.txt", "libgomp"),
         ),
         # On Windows it takes winpthreads along.
         license=" AND ".join((_GCC_LICENSE, *([WINPTHREADS_LICENSE] if platform.windows else ()))),
@@ -144,7 +144,7 @@ def static_library(name: str, toolchain: Toolchain, platform: Platform) -> Depen
     return Dependency(
         name,
         link=tuple(LinkInput(part, f"lib/lib{archive}.a") for archive in NVRTC_ARCHIVES),
-        licenses=(Files(part, "LICENSE", STATIC_LIBS[name]),),
+        licenses=(MatchingFiles(part, "LICENSE", STATIC_LIBS[name]),),
         license=_NVIDIA_LICENSE,
         release=part.packages[0],
     )
@@ -167,7 +167,7 @@ def _cudart(toolchain: Toolchain, variant: Variant, folder: str) -> Dependency:
         part = locked_part(builtin_lock("12.9.1"), part.name)
     runtime = replace(
         runtime,
-        licenses=(Files(part, "LICENSE.*", "cuda-runtime"),),
+        licenses=(MatchingFiles(part, "LICENSE.*", "cuda-runtime"),),
         license=_NVIDIA_LICENSE,
         release=part.package(CUDART.project_for(major)),
     )
@@ -187,7 +187,7 @@ def _driver(name: str, toolchain: Toolchain, platform: Platform) -> Dependency:
     return Dependency(name, link=(_stub(part, OF_THE_DRIVER[name], file, platform),))
 
 
-def _stub(part: PartOf, file: str, name: str, platform: Platform) -> LinkInput:
+def _stub(part: LocatedPart, file: str, name: str, platform: Platform) -> LinkInput:
     """The stub to link for one of NVIDIA's libraries.
 
     NVIDIA publishes stubs for x86-64 Linux alone. The other platforms' are made from those.
@@ -217,7 +217,7 @@ def _cuda_lib(
     headers = Headers(part, f"{MOUNTS}/lib/{lib.name}")
     if not lib.files:
         # Its code is compiled into the binary, so its licence goes with that.
-        licenses, release = (Files(part, "LICENSE", lib.name),), part.package(lib.project)
+        licenses, release = (MatchingFiles(part, "LICENSE", lib.name),), part.package(lib.project)
         return Dependency(
             lib.name, (headers,), licenses=licenses, license=_CUTLASS_LICENSE, release=release
         )
@@ -229,8 +229,8 @@ def _cuda_lib(
     real = toolchain.part(f"{part.name}/{platform.tag}")
     return replace(
         dependency,
-        ship=(Files(real, f"lib/{lib.shipped}", home),),
-        licenses=(Files(real, "LICENSE.*", lib.name), *toolkit_license(lib, toolchain)),
+        ship=(MatchingFiles(real, f"lib/{lib.shipped}", home),),
+        licenses=(MatchingFiles(real, "LICENSE.*", lib.name), *toolkit_license(lib, toolchain)),
         license=_NVIDIA_LICENSE,
         release=real.package(lib.project_for(major)),
         folders=(home,),
@@ -252,5 +252,6 @@ def _not_shipped(
         folders=lib.wheel_folders(major, platform),
         from_wheels=names,
         # PyTorch requires exact releases of all those wheels, and ours could only disagree.
-        requires=(Requirement(project, release, lib.abi_for(major)),) * (not variant.torch_runtime),
+        requires=(NvidiaRequirement(project, release, lib.abi_for(major)),)
+        * (not variant.torch_runtime),
     )

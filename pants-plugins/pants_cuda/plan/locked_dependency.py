@@ -9,9 +9,9 @@ from collections.abc import Iterable
 from pants_cuda.errors import CudaError
 from pants_cuda.facts.lock import PYPI
 from pants_cuda.facts.platforms import Platform
-from pants_cuda.model.dependency import BY_NAME, Dependency, Files, Headers, LinkInput
+from pants_cuda.model.dependency import BY_NAME, Dependency, Headers, LinkInput, MatchingFiles
 from pants_cuda.model.nodes import Node
-from pants_cuda.model.toolchain import PartOf
+from pants_cuda.model.toolchain import LocatedPart
 from pants_cuda.sandbox.layout import LOCKED_MOUNTS
 
 
@@ -30,10 +30,11 @@ def locked_dependency(node: Node, platform: Platform, more: Iterable[str] = ()) 
         )
     first, names = part.packages[0], dict.fromkeys((*locked.libraries, *more))
     pins = tuple(f"{package.name}=={package.version}" for package in part.packages)
-    origin = PartOf(part.name, part, f" of {first.name}")
+    origin = LocatedPart(part.name, part, f" of {first.name}")
     mount = f"{LOCKED_MOUNTS}{zlib.crc32(' '.join(pins).encode()):08x}"
     licenses = (
-        Files(origin, f"licenses/{re.escape(p.name)}/(?P<path>.*)", p.name) for p in part.packages
+        MatchingFiles(origin, f"licenses/{re.escape(p.name)}/(?P<path>.*)", p.name)
+        for p in part.packages
     )
     return Dependency(
         first.name,

@@ -8,8 +8,8 @@ from pants_cuda.facts.cuda_libs import CudaLib
 from pants_cuda.facts.lock import CONDA, Package, Part
 from pants_cuda.fetch.recipes import NOTICES, tool_part
 from pants_cuda.model.binary import Binary
-from pants_cuda.model.dependency import Dependency, Files
-from pants_cuda.model.toolchain import PartOf, Toolchain
+from pants_cuda.model.dependency import Dependency, MatchingFiles
+from pants_cuda.model.toolchain import LocatedPart, Toolchain
 from pants_cuda.model.torch import Torch
 from pants_cuda.plan import torch_dependency
 
@@ -20,8 +20,8 @@ _CCCL_LICENSE = (
 )
 
 
-def _licences_of(package: Package) -> PartOf:
-    return PartOf(NOTICES, Part(NOTICES, (package,)), f" of {package.name}")
+def _licences_of(package: Package) -> LocatedPart:
+    return LocatedPart(NOTICES, Part(NOTICES, (package,)), f" of {package.name}")
 
 
 def _cccl_package(toolchain: Toolchain) -> Package | None:
@@ -29,17 +29,17 @@ def _cccl_package(toolchain: Toolchain) -> Package | None:
     return next((package for package in packages if "cccl" in package.name), None)
 
 
-def toolkit_license(lib: CudaLib, toolchain: Toolchain) -> Iterator[Files]:
+def toolkit_license(lib: CudaLib, toolchain: Toolchain) -> Iterator[MatchingFiles]:
     """The toolkit's licence, where a library has to ship with it.
 
     The text in nvJitLink's wheels is too old to list it as distributable, unlike conda's.
     """
     package = _cccl_package(toolchain)
     if lib.name == "nvjitlink" and package and package.source == CONDA:
-        yield Files(_licences_of(package), "LICENSE", f"{lib.name}/cuda-toolkit")
+        yield MatchingFiles(_licences_of(package), "LICENSE", f"{lib.name}/cuda-toolkit")
 
 
-def of_compiler(binary: Binary) -> Iterator[Dependency]:
+def compiler_notices(binary: Binary) -> Iterator[Dependency]:
     """The notices for what the compiler links in.
 
     GCC's and glibc's own pieces need none, by the exceptions in their licences.
@@ -49,18 +49,18 @@ def of_compiler(binary: Binary) -> Iterator[Dependency]:
     gcc = binary.host.part(binary.platform)
     runtime = gcc.package("mingw-w64-ucrt-x86_64-crt-git")
     assert runtime
-    text = Files(_licences_of(runtime), "COPYING", "mingw-w64")
+    text = MatchingFiles(_licences_of(runtime), "COPYING", "mingw-w64")
     yield Dependency("mingw-w64", licenses=(text,), license="ZPL-2.1", release=runtime)
     if binary.cxx:
         yield Dependency(
             "winpthreads",
-            licenses=(Files(gcc, r"openmp/LICENSE\.winpthreads", "winpthreads"),),
+            licenses=(MatchingFiles(gcc, r"openmp/LICENSE\.winpthreads", "winpthreads"),),
             license=WINPTHREADS_LICENSE,
             release=gcc.package("libwinpthread"),
         )
 
 
-def cccl(toolchain: Toolchain) -> Dependency:
+def cccl_notice(toolchain: Toolchain) -> Dependency:
     """The notice for CCCL's headers.
 
     Most of its packages hold only NVIDIA's own licence, so the text is from one that has all.
@@ -68,20 +68,20 @@ def cccl(toolchain: Toolchain) -> Dependency:
     (with_text,) = tool_part(NOTICES).packages
     return Dependency(
         "cccl",
-        licenses=(Files(_licences_of(with_text), "LICENSE", "cccl"),),
+        licenses=(MatchingFiles(_licences_of(with_text), "LICENSE", "cccl"),),
         license=_CCCL_LICENSE,
         release=_cccl_package(toolchain),
     )
 
 
-def pytorch(binary: Binary, torch: Torch) -> Dependency:
+def pytorch_notice(binary: Binary, torch: Torch) -> Dependency:
     """The notice for PyTorch's headers.
 
     Much of its API is inline, and so is the pybind11 that comes with it.
     """
     assert binary.torch_api
     part = torch_dependency.part(NOTICES, binary.torch_api, torch, binary.platform)
-    texts = Files(part, "(?P<path>.*)", "pytorch")
+    texts = MatchingFiles(part, "(?P<path>.*)", "pytorch")
     return Dependency(
         "torch", licenses=(texts,), license="BSD-3-Clause", release=part.package("torch")
     )

@@ -58,7 +58,7 @@ def plan_variant(nodes: Iterable[Node], roots: Iterable[str], variant: Variant) 
     planner = _Planner({node.address: node for node in nodes}, variant)
     prebuilt, device_code, projects = [], {}, []
     for choice in planner.choices:
-        for node in planner.reach(roots, choice, through_binaries=True):
+        for node in planner.reachable(roots, choice, through_binaries=True):
             if node.torch_api and variant.torch is None:
                 raise CudaError(
                     f"{node.address} has a `torch_api`, so only a cuda_wheel with a cuda_torch in"
@@ -96,7 +96,9 @@ class _Planner:
     def holds(self, condition: str | None, choice: _Choice) -> bool:
         return holds(condition, self.variant, choice.toolchain, choice.archs, choice.cpu)
 
-    def reach(self, roots: Iterable[str], choice: _Choice, *, through_binaries: bool) -> list[Node]:
+    def reachable(
+        self, roots: Iterable[str], choice: _Choice, *, through_binaries: bool
+    ) -> list[Node]:
         """The targets that apply, nearest first."""
         queue = list(dict.fromkeys(roots))
         seen, found = set(queue), []
@@ -153,7 +155,7 @@ class _Planner:
             directly(member, choice)
             for base in self.choices
             for choice in (replace(base, cpu=cpu) for cpu in self.cpus(node))
-            for member in self.reach([node.address], choice, through_binaries=True)
+            for member in self.reachable([node.address], choice, through_binaries=True)
         )
 
     def binary(self, node: Node, choice: _Choice) -> Binary:
@@ -208,7 +210,7 @@ class _Planner:
         )
         if variant.platform.windows:
             check_for_windows(binary)
-        below = self.reach(node.dependencies, choice, through_binaries=False)
+        below = self.reachable(node.dependencies, choice, through_binaries=False)
         narrowed = replace(variant, toolchains=tuple((t, choice.archs) for t in toolchains))
         return PlannedProject(binary, narrowed, node.settings.cuda_libs, tuple(below))
 
@@ -221,14 +223,14 @@ class _Planner:
                 f"{node.address} uses CUDA, but the field `toolchains` is empty. Name a"
                 ' cuda_toolchain there, or give that target `when="cuda>=12"`.'
             )
-        below = self.reach(node.dependencies, choice, through_binaries=True)
+        below = self.reachable(node.dependencies, choice, through_binaries=True)
         shared = [member for member in below if member.kind == SIDECAR]
         # What a linked library holds is not linked in again, which would double its state.
-        held = self.reach((s.address for s in shared), choice, through_binaries=True)
+        held = self.reachable((s.address for s in shared), choice, through_binaries=True)
         held_addresses = {member.address for member in held}
         members = [node] + [
             member
-            for member in self.reach(node.dependencies, choice, through_binaries=False)
+            for member in self.reachable(node.dependencies, choice, through_binaries=False)
             if member.kind == LIBRARY and member.address not in held_addresses
         ]
         links = [self.binary(s, replace(choice, cpu=self._cpu_of(s, choice))) for s in shared]
@@ -316,7 +318,7 @@ class _Planner:
 
     def _compilation(self, node: Node, choice: _Choice, python: list[Dependency]) -> Compilation:
         sources = self.sources(node, choice)
-        visible = [node, *self.reach(node.dependencies, choice, through_binaries=True)]
+        visible = [node, *self.reachable(node.dependencies, choice, through_binaries=True)]
         own = self.settings(node, choice)
         exported = [self.settings(member, choice) for member in visible]
         cpu_flags = VARIANTS[choice.cpu].flags if choice.cpu else ()

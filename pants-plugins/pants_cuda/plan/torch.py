@@ -111,7 +111,7 @@ def _with_torch(binary: Binary, api: str, apis: Sequence[str | None], torch: Tor
 def _linking_torch(binary: Binary, api: str, torch: Torch) -> Binary:
     return replace(
         binary,
-        dependencies=torch_dependency.among_dependencies(binary, api, torch),
+        dependencies=torch_dependency.dependencies_with_torch(binary, api, torch),
         cxx=True,
         torch_api=api,
         torch_label=torch.label,

@@ -27,7 +27,7 @@ def locked_build(torch: Torch, platform: Platform) -> TorchBuild:
     return build
 
 
-def _another(torch: Torch, binary: Binary) -> str:
+def _another_build_advice(torch: Torch, binary: Binary) -> str:
     assert binary.toolchain
     return _ANOTHER.format(torch.lock.version.partition("+")[0], binary.toolchain.toolkit.tag)
 
@@ -54,7 +54,7 @@ def check_binary(binary: Binary, api: str, torch: Torch) -> None:
         raise CudaError(
             f"{binary.address} uses CUDA, but PyTorch {torch.lock.version} ({torch.address}) has"
             f" none on {binary.platform.tag}. In the field `torch` name a release that has, or"
-            f" {_another(torch, binary)}."
+            f" {_another_build_advice(torch, binary)}."
         )
 
 
@@ -77,7 +77,7 @@ def check_runtime(binaries: Iterable[Binary], variant: Variant, torch: Torch) ->
                 f"{binary.toolchain.address} is CUDA {binary.toolchain.toolkit.label}, but PyTorch"
                 f" {torch.lock.version} ({torch.address}) is built for CUDA {build.cuda}, and the"
                 f" full API shares its runtime. In the field `toolchains` name CUDA {build.cuda},"
-                f" or {_another(torch, binary)}."
+                f" or {_another_build_advice(torch, binary)}."
             )
         if variant.runtime == "static" or variant.bundle_libs:
             field = "bundle_libs" if variant.bundle_libs else "cuda_runtime"

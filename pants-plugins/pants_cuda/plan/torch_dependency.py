@@ -9,7 +9,7 @@ from pants_cuda.errors import CudaError
 from pants_cuda.facts.platforms import PLATFORMS, Platform
 from pants_cuda.model.binary import Binary, Compilation
 from pants_cuda.model.dependency import Dependency, Headers, LinkInput
-from pants_cuda.model.toolchain import PartOf
+from pants_cuda.model.toolchain import LocatedPart
 from pants_cuda.model.torch import FULL, GLUE, STABLE, SYMBOLS, Torch
 from pants_cuda.plan.torch_checks import locked_build
 from pants_cuda.sandbox.layout import MOUNTS, TORCH_MOUNT
@@ -18,7 +18,7 @@ from pants_cuda.sandbox.layout import MOUNTS, TORCH_MOUNT
 _CUDA_HEADERS = ("cublas", "curand", "cusolver", "cusparse")
 
 
-def part(name: str, api: str, torch: Torch, platform: Platform) -> PartOf:
+def part(name: str, api: str, torch: Torch, platform: Platform) -> LocatedPart:
     """A part of the PyTorch build that serves this API and platform.
 
     The stable interface is the same everywhere, so one download serves all platforms.
@@ -56,7 +56,7 @@ def _full_libraries(binary: Binary, *, openmp: bool) -> Iterator[str]:
         yield "libgomp.so.1"
 
 
-def among_dependencies(binary: Binary, api: str, torch: Torch) -> tuple[Dependency, ...]:
+def dependencies_with_torch(binary: Binary, api: str, torch: Torch) -> tuple[Dependency, ...]:
     symbols, others = part(SYMBOLS, api, torch, binary.platform), binary.dependencies
     if api == FULL:
         # `at::parallel_for` is inline, and sizes its buffers by PyTorch's own OpenMP runtime.

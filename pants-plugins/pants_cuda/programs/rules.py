@@ -27,16 +27,16 @@ from pants_cuda.engine.compat.api import (
     rule,
     targets_at,
 )
-from pants_cuda.engine.dist import Claim, claim_paths, path_in_dist
+from pants_cuda.engine.dist import DistClaim, claim_paths, path_in_dist
 from pants_cuda.engine.files import files_in, moved
-from pants_cuda.engine.remote.remote_rules import DownloadRequest, download
+from pants_cuda.engine.remote.remote_rules import LocalCopyRequest, ensure_local_copy
 from pants_cuda.engine.tool_rules import Sandbox, run_tool
 from pants_cuda.errors import CudaError, blaming
 from pants_cuda.facts.cuda_libs import LIBS
 from pants_cuda.facts.platforms import PLATFORMS
 from pants_cuda.graph.rules import GraphRequest, native_graph
-from pants_cuda.link.rules import NativesRequest, build_natives
-from pants_cuda.link.supply_rules import Supply
+from pants_cuda.link.rules import NativeFilesRequest, build_natives
+from pants_cuda.link.supply_rules import SuppliedDependency
 from pants_cuda.model.nodes import Node
 from pants_cuda.model.variant import Variant
 from pants_cuda.plan.archs import with_archs
@@ -67,13 +67,13 @@ def check_runs_here(field: ProgramPlatformField, address: Address) -> None:
         )
 
 
-def _placed(node: Node, address: Address, path: str) -> Node:
+def _with_program_paths(node: Node, address: Address, path: str) -> Node:
     if node.address == str(address):
         return replace(node, name=posixpath.basename(path))
     return replace(node, package=libraries_folder(path)) if node.package else node
 
 
-async def _shipped(supplies: Sequence[Supply]) -> list[FileEntry]:
+async def _shipped_libraries(supplies: Sequence[SuppliedDependency]) -> list[FileEntry]:
     """The libraries that go with a program.
 
     A prebuilt `libx.so.2.5` is needed as `libx.so.2`, so it takes that name if none has it.
@@ -125,7 +125,7 @@ async def build_program(request: ProgramRequest) -> Program:
     graph = await native_graph(GraphRequest(address), **implicitly())
     with blaming(address):
         plan = plan_variant(
-            (_placed(n, address, path) for n in graph.nodes), [str(address)], variant
+            (_with_program_paths(n, address, path) for n in graph.nodes), [str(address)], variant
         )
     for project in plan.projects:
         raise CudaError(
@@ -137,17 +137,17 @@ async def build_program(request: ProgramRequest) -> Program:
             f"{address}, field `dependencies`: only a cuda_wheel ships the files of"
             f" {code.binary.address}. Remove it, or put the program in a wheel."
         )
-    natives = await build_natives(NativesRequest(plan, platform, graph), **implicitly())
+    natives = await build_natives(NativeFilesRequest(plan, platform, graph), **implicitly())
     licenses = f"{libraries_folder(path)}/licenses"
     files = (
         *(FileEntry(b.file.path, b.file.file_digest, is_executable=True) for b in natives.linked),
-        *await _shipped(natives.supplies),
+        *await _shipped_libraries(natives.supplies),
         *(moved(f, f"{licenses}/{f.path}") for supply in natives.supplies for f in supply.licenses),
     )
     folder = posixpath.dirname(path)
     placed = {file.path: moved(file, posixpath.join(folder, file.path)) for file in files}
     digest = await create_digest(CreateDigest(placed.values()))
-    await download(DownloadRequest(digest, str(address)), **implicitly())
+    await ensure_local_copy(LocalCopyRequest(digest, str(address)), **implicitly())
     return Program(path, digest)
 
 
@@ -162,7 +162,7 @@ class ProgramPackageFieldSet(PackageFieldSet):
 async def package_program(field_set: ProgramPackageFieldSet) -> BuiltPackage:
     program = await build_program(ProgramRequest(field_set.address), **implicitly())
     files = tuple((await files_in(program.digest)).values())
-    await claim_paths(Claim(str(field_set.address), files), **implicitly())
+    await claim_paths(DistClaim(str(field_set.address), files), **implicitly())
     return BuiltPackage(program.digest, (BuiltPackageArtifact(program.path),))
 
 

@@ -81,7 +81,7 @@ class ArchsField(Checked, Field):
         return tuple(map(str, entries))
 
 
-def _some(values: tuple[str, ...]) -> tuple[str, ...]:
+def _not_empty(values: tuple[str, ...]) -> tuple[str, ...]:
     if not values:
         raise CudaError("The list is empty. Name at least one, or leave the field out.")
     return tuple(dict.fromkeys(values))
@@ -91,7 +91,7 @@ class PlatformsField(CheckedStrings):
     alias = "platforms"
     default = (DEFAULT_PLATFORM,)
     help = f"The platforms to write wheels for: {', '.join(f'`{tag}`' for tag in PLATFORMS)}."
-    check = checked_by(lambda tags: tuple(platform_named(tag).tag for tag in _some(tags)))
+    check = checked_by(lambda tags: tuple(platform_named(tag).tag for tag in _not_empty(tags)))
 
 
 class PythonsField(CheckedStrings):
@@ -103,7 +103,7 @@ class PythonsField(CheckedStrings):
         `requires-python` allows. A wheel with no `cuda_extension` serves every Python.
         """
     )
-    check = checked_by(lambda names: tuple(parse_python(name).name for name in _some(names)))
+    check = checked_by(lambda names: tuple(parse_python(name).name for name in _not_empty(names)))
 
 
 class CudaRuntimeField(StringField):

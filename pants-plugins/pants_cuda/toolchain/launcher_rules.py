@@ -16,7 +16,7 @@ from pants_cuda.engine.tool_code import plugin_files
 from pants_cuda.engine.tool_rules import Command, Sandbox, run_command
 from pants_cuda.facts.platforms import LINUX_X86_64, Platform
 from pants_cuda.fetch.recipes import tool_part
-from pants_cuda.model.toolchain import HostCompiler, PartOf
+from pants_cuda.model.toolchain import HostCompiler, LocatedPart
 from pants_cuda.sandbox.layout import GCC, LAUNCHER, gcc_program
 from pants_cuda.sandbox.steps import C_MACROS, ENVIRONMENT
 from pants_cuda.toolchain.part_rules import fetch_part, part_files
@@ -54,7 +54,7 @@ async def build_launcher(host: HostCompiler) -> Launcher:
 
     It takes the build's own release of gcc, so that a native build fetches no other.
     """
-    python = await part_files(PartOf("python", tool_part("python")), **implicitly())
+    python = await part_files(LocatedPart("python", tool_part("python")), **implicitly())
     found = next(file for path, file in python.files.items() if "/libzstd.so.1." in path)
     zstd, gcc = moved(found, "libzstd.so.1"), await fetch_part(host.part(LINUX_X86_64))
     launcher = await build_helper(

@@ -10,14 +10,14 @@ from pants_cuda.binaries.elf_stub import stub_of
 from pants_cuda.binaries.image import open_image
 from pants_cuda.fetch.fetch_tool import FETCH, PartJob, fetch
 from pants_cuda.fetch.recipes import WHOLE
-from pants_cuda.fetch.settings import Staging
+from pants_cuda.fetch.settings import FolderDownload
 from pants_cuda.sandbox.tool import Tool
 
 
-def fetch_library(request: Staging[PartJob]) -> None:
-    from pants_cuda.fetch.unpack import staged
+def fetch_library(request: FolderDownload[PartJob]) -> None:
+    from pants_cuda.fetch.unpack import atomic_tree
 
-    with staged(Path(request.destination).absolute()) as tree:
+    with atomic_tree(Path(request.destination).absolute()) as tree:
         unpacked = tree.with_name("unpacked")
         fetch(replace(request, destination=str(unpacked)))
         for kept in (path for path in unpacked.iterdir() if path.name != WHOLE):

@@ -28,7 +28,7 @@ from pants_cuda.errors import CudaError, blaming
 from pants_cuda.facts import toolkits
 from pants_cuda.facts.lock import Lock, builtin_lock, parse_lock, shipped_versions
 from pants_cuda.fetch.installed_tool import IDENTIFY_TOOLKIT
-from pants_cuda.model.toolchain import Installed, Toolchain
+from pants_cuda.model.toolchain import InstalledToolkit, Toolchain
 from pants_cuda.sandbox.layout import HEADERS, NVCC
 from pants_cuda.targets.toolchain import (
     GccField,
@@ -82,7 +82,7 @@ def _check_libraries(toolchain: Toolchain, wanted: Iterable[tuple[str, str]]) ->
             )
 
 
-async def _as_it_says(toolchain: Toolchain, newest_known: str) -> Toolchain:
+async def _with_facts_from_nvcc(toolchain: Toolchain, newest_known: str) -> Toolchain:
     nvcc, headers = await concurrently(
         fetch_part(toolchain.part(name)) for name in ("nvcc", "headers")
     )
@@ -117,12 +117,12 @@ async def resolve_toolchain(request: ToolchainRequest) -> Toolchain:
         with blaming(address, "path"):
             found = reply.answer
             toolkit = toolkits.toolkit(found.version)
-        installed = Installed(path, found.identity)
+        installed = InstalledToolkit(path, found.identity)
         toolchain = Toolchain(address, toolkit, builtin_lock("host"), gcc, installed)
     with blaming(address, "libraries"):
         _check_libraries(toolchain, target[LibrariesField].value or ())
-    known = toolkits.assumed_like(toolkit)
-    return await _as_it_says(toolchain, known) if known else toolchain
+    known = toolkits.newest_known_release(toolkit)
+    return await _with_facts_from_nvcc(toolchain, known) if known else toolchain
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ import zipfile
 from collections.abc import Iterable
 from pathlib import Path
 
-from pants_cuda.binaries.archive import EMPTY_ARCHIVE
+from pants_cuda.binaries.static_library import EMPTY_ARCHIVE
 from pants_cuda.facts.dist_info import is_metadata
 
 _REAL = re.compile(

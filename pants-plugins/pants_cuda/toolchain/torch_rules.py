@@ -21,11 +21,11 @@ from pants_cuda.engine.compat.api import (
     rule,
     targets_at,
 )
-from pants_cuda.engine.stage_rules import stage
+from pants_cuda.engine.download_rules import download_folder
 from pants_cuda.errors import CudaError, blaming
 from pants_cuda.facts.lock import Part
 from pants_cuda.facts.torch_lock import TorchLock, parse_torch_lock, shipped_torch_locks
-from pants_cuda.model.toolchain import PartOf
+from pants_cuda.model.toolchain import LocatedPart
 from pants_cuda.model.torch import Torch
 from pants_cuda.targets.torch import TorchField, TorchLockField, TorchVersionField
 from pants_cuda.toolchain.torch_tool import FETCH_TORCH
@@ -84,7 +84,7 @@ async def resolve_torches(request: TorchesRequest) -> Torches:
 
 @dataclass(frozen=True)
 class TorchPartRequest:
-    part: PartOf
+    part: LocatedPart
 
 
 @dataclass(frozen=True)
@@ -98,7 +98,7 @@ async def fetch_torch_part(request: TorchPartRequest) -> TorchPart:
     assert isinstance(part.source, Part)
     (package,) = part.source.packages
     description = f"Fetch PyTorch{part.label} ({package.size / 1e6:.1f} MB)"
-    whole = await stage(FETCH_TORCH, package, description)
+    whole = await download_folder(FETCH_TORCH, package, description)
     subset = await digest_subset_to_digest(DigestSubset(whole, PathGlobs([f"{folder}/**"])))
     return TorchPart(await remove_prefix(RemovePrefix(subset, folder)))
 

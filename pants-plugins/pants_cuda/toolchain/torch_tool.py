@@ -18,7 +18,7 @@ from pants_cuda.binaries.elf import Elf
 from pants_cuda.binaries.image import open_image
 from pants_cuda.errors import CudaError
 from pants_cuda.facts.lock import Package
-from pants_cuda.fetch.settings import Staging
+from pants_cuda.fetch.settings import FolderDownload
 from pants_cuda.sandbox.tool import Tool
 from pants_cuda.toolchain.torch_package_files import keep_package_files
 
@@ -105,13 +105,13 @@ def reduce_wheel(archive: Path, tree: Path) -> None:
     _copy_stable_headers(tree / "full/include", tree / "stable/include")
 
 
-def fetch_torch(request: Staging[Package]) -> None:
+def fetch_torch(request: FolderDownload[Package]) -> None:
     from pants_cuda.fetch.fetcher import Fetcher
-    from pants_cuda.fetch.unpack import staged
+    from pants_cuda.fetch.unpack import atomic_tree
 
     try:
         archive = Fetcher(request.network).store.get(request.job)
-        with staged(Path(request.destination).absolute()) as tree:
+        with atomic_tree(Path(request.destination).absolute()) as tree:
             reduce_wheel(archive, tree)
     except (KeyError, OSError, zipfile.BadZipFile) as error:
         raise CudaError(

@@ -1,1 +1,1 @@
-"""A wheel's metadata, its audit, and writing it."""
+"""Assembles a wheel, audits it and writes it."""

@@ -22,7 +22,7 @@ from pants_cuda.engine.compat.api import (
     resolve_dependencies,
     unexpanded_targets,
 )
-from pants_cuda.engine.stage_rules import download_part
+from pants_cuda.engine.download_rules import download_part
 from pants_cuda.engine.tool_rules import Sandbox, run_tool
 from pants_cuda.errors import CudaError, blaming
 from pants_cuda.fetch.recipes import tool_part

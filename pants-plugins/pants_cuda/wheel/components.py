@@ -6,12 +6,14 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from pants_cuda.facts.lock import Package
-from pants_cuda.link.supply_rules import Supply
+from pants_cuda.link.supply_rules import SuppliedDependency
 from pants_cuda.model.binary import Binary
 from pants_cuda.wheel.job import Component
 
 
-def components_of(binaries: Iterable[Binary], supplies: Iterable[Supply]) -> tuple[Component, ...]:
+def components_of(
+    binaries: Iterable[Binary], supplies: Iterable[SuppliedDependency]
+) -> tuple[Component, ...]:
     paths: dict[Component, set[str]] = {}
     for supply in supplies:
         dependency = supply.dependency

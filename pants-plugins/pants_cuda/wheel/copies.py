@@ -13,7 +13,7 @@ import re
 from pants_cuda.binaries.elf_forwarder import forwarder
 from pants_cuda.errors import CudaError
 from pants_cuda.facts.schemes import rpath
-from pants_cuda.wheel.audit.needs import Needs
+from pants_cuda.wheel.audit.needs import BinaryNeeds
 from pants_cuda.wheel.contents import Contents, Member, NativeMember
 from pants_cuda.wheel.loaders import identify
 
@@ -60,7 +60,7 @@ def _copies(contents: Contents) -> list[list[NativeMember]]:
     return [group for alike in groups.values() for group in alike]
 
 
-def check_namesakes(contents: Contents, needs: dict[str, Needs]) -> list[str]:
+def check_namesakes(contents: Contents, needs: dict[str, BinaryNeeds]) -> list[str]:
     """Returns warnings of libraries in different places that the dynamic linker can't tell apart.
 
     Different builds are refused, unless their users are alternatives of which one is loaded.

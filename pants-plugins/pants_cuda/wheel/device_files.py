@@ -8,7 +8,7 @@ from typing import NamedTuple
 from pants.engine.fs import FileEntry
 
 from pants_cuda.compile.rules import GroupsRequest, SourcesRequest, compile_sources
-from pants_cuda.engine.checkout.fresh_rules import LastCheckRequest, check_last
+from pants_cuda.engine.checkout.fresh_rules import CheckAfterBuildRequest, check_after_build
 from pants_cuda.engine.compat.api import implicitly
 from pants_cuda.engine.files import moved
 from pants_cuda.engine.local_rules import MemoryBudgetRequest, set_memory_budget
@@ -36,5 +36,5 @@ async def device_files(wanted: DeviceCode, graph: Graph) -> DeviceFiles:
             PTX: {f"{stem}.{ptx.arch}": ptx.file for ptx in source.ptx},
         }[wanted.format]
         files += (moved(f, f"{binary.folder}/{name}.{wanted.format}") for name, f in made.items())
-    await check_last(LastCheckRequest(tuple(files)), **implicitly())
+    await check_after_build(CheckAfterBuildRequest(tuple(files)), **implicitly())
     return DeviceFiles(binary, files, any(source.has_cccl for source in sources))

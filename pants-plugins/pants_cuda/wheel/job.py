@@ -8,11 +8,11 @@ from dataclasses import dataclass, field
 from pants_cuda.facts.platforms import Platform
 from pants_cuda.loader.torch_check import TorchNeed
 from pants_cuda.metadata.job import ProjectJob
-from pants_cuda.model.dependency import Requirement
+from pants_cuda.model.dependency import NvidiaRequirement
 
 
 @dataclass(frozen=True)
-class Placed:
+class PlacedFile:
     source: str
     path: str  # In the wheel, or for a licence below `licenses/`.
     executable: bool = False
@@ -41,7 +41,7 @@ class PlacedBinary:
 class NvidiaWheel:
     """A wheel that is required if a binary needs one of its files."""
 
-    requirement: Requirement
+    requirement: NvidiaRequirement
     files: tuple[str, ...]
 
 
@@ -63,9 +63,9 @@ class WheelJob:
     python_tag: str
     abi_tag: str
     output: str
-    files: tuple[Placed, ...] = ()
+    files: tuple[PlacedFile, ...] = ()
     binaries: tuple[PlacedBinary, ...] = ()
-    licenses: tuple[Placed, ...] = ()
+    licenses: tuple[PlacedFile, ...] = ()
     external: tuple[str, ...] = ()
     # The files that NVIDIA's wheels supply, each with the folders where it may be.
     nvidia_libs: Mapping[str, Sequence[str]] = field(default_factory=dict)
@@ -75,7 +75,7 @@ class WheelJob:
 
 
 @dataclass(frozen=True)
-class Written:
+class WrittenWheel:
     file: str
     size: int
     warnings: tuple[str, ...]

@@ -10,7 +10,7 @@ from typing import Any
 from pants_cuda.errors import CudaError
 from pants_cuda.loader.naming import parse_prebuilt
 from pants_cuda.loader.render import render_loader
-from pants_cuda.wheel.audit.needs import Needs, closure, nvidia_closure
+from pants_cuda.wheel.audit.needs import BinaryNeeds, closure, nvidia_closure
 from pants_cuda.wheel.contents import Contents, Member, NativeMember, read_content
 from pants_cuda.wheel.init_hook import run_on_import
 
@@ -20,7 +20,7 @@ FIND_DLLS = '__import__("_cuda_loader", globals(), level=1).add_dll_directories(
 
 def add_loaders(
     contents: Contents,
-    needs: dict[str, Needs],
+    needs: dict[str, BinaryNeeds],
     nvidia_libs: Mapping[str, Sequence[str]],
     *,
     windows: bool,
@@ -32,11 +32,11 @@ def add_loaders(
     for _, binary in sorted(contents.binaries.items()):
         top = binary.path.split("/")[0]
         opened = binary.kind in ("sidecar", "prebuilt") and top in own_loaders
-        if opened and (needs[binary.path].bundled or _looks_elsewhere(binary, needs)):
+        if opened and (needs[binary.path].bundled or _needs_dll_folders(binary, needs)):
             hooked.setdefault(top, []).append(binary)
         if binary.kind in ("sidecar", "prebuilt") and binary.package:
             offered.setdefault(binary.package, []).append(binary)
-        elif windows and binary.kind == "extension" and _looks_elsewhere(binary, needs):
+        elif windows and binary.kind == "extension" and _needs_dll_folders(binary, needs):
             hooked.setdefault(_top_level_package(binary), []).append(binary)
 
     for package in sorted({*offered, *hooked}):
@@ -75,7 +75,7 @@ def add_loaders(
 
 def _needing_a_driver(
     named: Sequence[tuple[str, NativeMember]],
-    needs: dict[str, Needs],
+    needs: dict[str, BinaryNeeds],
     folder: str,
     *,
     windows: bool,
@@ -123,7 +123,7 @@ def identify(binary: NativeMember) -> tuple[str, str, tuple[int, int] | None]:
     return binary.load_name or name, backend, version
 
 
-def _build(binary: NativeMember, folder: str, needs: dict[str, Needs]) -> dict[str, Any]:
+def _build(binary: NativeMember, folder: str, needs: dict[str, BinaryNeeds]) -> dict[str, Any]:
     name, backend, version = identify(binary)
     return {
         "name": name,
@@ -144,7 +144,7 @@ def _relative(path: str, folder: str) -> str:
     return posixpath.relpath(f"/{path}", f"/{folder}")
 
 
-def _looks_elsewhere(extension: NativeMember, needs: dict[str, Needs]) -> bool:
+def _needs_dll_folders(extension: NativeMember, needs: dict[str, BinaryNeeds]) -> bool:
     """Whether an extension needs a DLL from another folder.
 
     Windows has no RPATH: unasked, it searches only the extension's own folder.

@@ -18,9 +18,13 @@ from pants_cuda.engine.compat.api import (
 from pants_cuda.engine.files import files_in
 from pants_cuda.facts.dist_info import is_metadata
 from pants_cuda.facts.lock import PYPI, Package
-from pants_cuda.link.supply_rules import Supply, SupplyRequest, supply_dependency
+from pants_cuda.link.supply_rules import (
+    SuppliedDependency,
+    SupplyDependencyRequest,
+    supply_dependency,
+)
 from pants_cuda.model.binary import Binary
-from pants_cuda.model.dependency import Dependency, Files, PipPackages
+from pants_cuda.model.dependency import Dependency, MatchingFiles, PipPackages
 from pants_cuda.model.variant import Variant
 from pants_cuda.plan import notices
 from pants_cuda.toolchain.part_rules import fetch_packages
@@ -44,7 +48,7 @@ async def _of_build_requirements(origin: PipPackages) -> list[Dependency]:
         texts = rf"{re.escape(folder)}/(?!METADATA)(licenses/)?(?P<path>.*)"
         dependency = Dependency(
             name,
-            licenses=(Files(origin, texts, name),),
+            licenses=(MatchingFiles(origin, texts, name),),
             license=headers["License-Expression"] or _KNOWN.get(name, f"LicenseRef-{name}"),
             release=Package(PYPI, "", name, headers["Version"], folder, 0, ""),
         )
@@ -52,7 +56,7 @@ async def _of_build_requirements(origin: PipPackages) -> list[Dependency]:
     return found
 
 
-async def _robin_map(origin: PipPackages) -> list[Supply]:
+async def _robin_map(origin: PipPackages) -> list[SuppliedDependency]:
     """The licence of robin-map.
 
     nanobind compiles it in, and has that only at the top of its headers.
@@ -63,7 +67,9 @@ async def _robin_map(origin: PipPackages) -> list[Supply]:
     (file,) = await get_digest_contents(await create_digest(CreateDigest([header])))
     text = FileContent("robin-map/LICENSE", b"".join(file.content.partition(b"*/")[:2]) + b"\n")
     licenses = await files_in(await create_digest(CreateDigest([text])))
-    return [Supply(Dependency("robin-map", license="MIT"), (), (), tuple(licenses.values()))]
+    return [
+        SuppliedDependency(Dependency("robin-map", license="MIT"), (), (), tuple(licenses.values()))
+    ]
 
 
 async def compiled_in(
@@ -71,17 +77,21 @@ async def compiled_in(
     binaries: Sequence[Binary],
     with_cccl: Iterable[Binary],
     packages: Iterable[PipPackages],
-) -> tuple[Supply, ...]:
+) -> tuple[SuppliedDependency, ...]:
     torch = variant.torch
-    found = [dependency for binary in binaries for dependency in notices.of_compiler(binary)]
-    found += (notices.cccl(binary.toolchain) for binary in with_cccl if binary.toolchain)
-    found += (notices.pytorch(binary, torch) for binary in binaries if binary.torch_api and torch)
+    found = [dependency for binary in binaries for dependency in notices.compiler_notices(binary)]
+    found += (notices.cccl_notice(binary.toolchain) for binary in with_cccl if binary.toolchain)
+    found += (
+        notices.pytorch_notice(binary, torch) for binary in binaries if binary.torch_api and torch
+    )
     origins = (h.origin for binary in binaries for c in binary.compilations for h in c.headers)
     vendored = []
     for origin in dict.fromkeys((*origins, *packages)):
         if isinstance(origin, PipPackages):
             found += await _of_build_requirements(origin)
             vendored += await _robin_map(origin)
-    requests = (SupplyRequest(dependency, variant.platform) for dependency in dict.fromkeys(found))
+    requests = (
+        SupplyDependencyRequest(dependency, variant.platform) for dependency in dict.fromkeys(found)
+    )
     supplies = await concurrently(supply_dependency(r, **implicitly()) for r in requests)
     return (*supplies, *vendored)

@@ -10,8 +10,8 @@ import json
 import os
 from collections.abc import Iterable
 
-from pants_cuda.model.dependency import Requirement
-from pants_cuda.wheel.audit.needs import Needs
+from pants_cuda.model.dependency import NvidiaRequirement
+from pants_cuda.wheel.audit.needs import BinaryNeeds
 from pants_cuda.wheel.contents import NativeMember
 from pants_cuda.wheel.job import NvidiaWheel
 
@@ -19,9 +19,9 @@ _Release = tuple[int, ...]
 
 
 def nvidia_requirements(
-    binaries: Iterable[NativeMember], needs: dict[str, Needs], wheels: Iterable[NvidiaWheel]
+    binaries: Iterable[NativeMember], needs: dict[str, BinaryNeeds], wheels: Iterable[NvidiaWheel]
 ) -> list[str]:
-    suppliers: dict[str, list[Requirement]] = {}
+    suppliers: dict[str, list[NvidiaRequirement]] = {}
     for wheel in wheels:
         for file in wheel.files:
             suppliers.setdefault(file, []).append(wheel.requirement)
@@ -33,7 +33,7 @@ def nvidia_requirements(
             continue
         imported = binary.imports()
         for key in {(offer.project, offer.major) for offer in offers}:
-            floor = min(_floor(r, imported) for r in offers if (r.project, r.major) == key)
+            floor = min(_oldest_release(r, imported) for r in offers if (r.project, r.major) == key)
             by_toolkit = floors.setdefault(key, {})
             by_toolkit[binary.cuda] = max(floor, by_toolkit.get(binary.cuda, ()))
     # Builds for several toolkits are alternatives, so it is enough that one of them loads.
@@ -43,7 +43,7 @@ def nvidia_requirements(
     ]
 
 
-def _floor(wanted: Requirement, imported: set[str]) -> _Release:
+def _oldest_release(wanted: NvidiaRequirement, imported: set[str]) -> _Release:
     releases, built = _releases(wanted), wanted.locked or (wanted.major,)
     if not releases or built > max(releases):
         # It may have functions that the table has never heard of.
@@ -54,7 +54,7 @@ def _floor(wanted: Requirement, imported: set[str]) -> _Release:
     return min(max(needed), built) if wanted.locked else max(needed)
 
 
-def _releases(wanted: Requirement) -> dict[_Release, set[str]]:
+def _releases(wanted: NvidiaRequirement) -> dict[_Release, set[str]]:
     """Each release of a library with the functions that it brought.
 
     build-support/write_cuda_symbols.py found them.

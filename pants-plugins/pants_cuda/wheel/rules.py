@@ -31,13 +31,13 @@ from pants_cuda.engine.compat.api import (
     targets_at,
     transitive_targets,
 )
-from pants_cuda.engine.dist import Claim, claim_paths, path_in_dist
+from pants_cuda.engine.dist import DistClaim, claim_paths, path_in_dist
 from pants_cuda.engine.files import files_in, moved
-from pants_cuda.engine.remote.remote_rules import DownloadRequest, download
+from pants_cuda.engine.remote.remote_rules import LocalCopyRequest, ensure_local_copy
 from pants_cuda.engine.tool_rules import Sandbox, run_tool
 from pants_cuda.errors import blaming
-from pants_cuda.link.rules import NativesRequest, build_natives
-from pants_cuda.matrix.plans import WheelPlans, need_of
+from pants_cuda.link.rules import NativeFilesRequest, build_natives
+from pants_cuda.matrix.plans import WheelPlans, torch_need_of
 from pants_cuda.matrix.project_rules import WheelRequest, complete_wheel, wheels_to_build
 from pants_cuda.matrix.rules import WheelPlansRequest, plan_wheels
 from pants_cuda.matrix.unused import report_unused
@@ -52,7 +52,7 @@ from pants_cuda.targets import wheel_fields
 from pants_cuda.wheel.completeness import check_named_files_ship, check_nothing_is_hidden
 from pants_cuda.wheel.components import components_of
 from pants_cuda.wheel.device_files import device_files
-from pants_cuda.wheel.job import NvidiaWheel, Placed, PlacedBinary, WheelJob, Written
+from pants_cuda.wheel.job import NvidiaWheel, PlacedBinary, PlacedFile, WheelJob, WrittenWheel
 from pants_cuda.wheel.notices import compiled_in
 from pants_cuda.wheel.write_tool import WRITE_WHEEL
 
@@ -68,7 +68,7 @@ class BuiltWheel:
     tags: Tags
 
 
-def _placed(
+def _placed_binary(
     binary: Binary, variant: Variant, source: str, aliases: tuple[str, ...]
 ) -> PlacedBinary:
     whole, linked = binary.archs(rdc=False), binary.archs(rdc=True)
@@ -84,12 +84,12 @@ def _placed(
         ptx=whole.ptx,
         runtime=binary.runtime if binary.toolchain else None,
         cpu=binary.cpu,
-        torch=need_of([binary], variant),
+        torch=torch_need_of([binary], variant),
         aliases=aliases,
     )
 
 
-def _summary(written: Written) -> str:
+def _summary(written: WrittenWheel) -> str:
     facts = [f"{written.size / 1e6:.1f} MB"]
     if written.cubins:
         facts.append(f"SMs {', '.join(written.cubins)}")
@@ -154,7 +154,8 @@ async def build_wheel(request: WheelRequest) -> BuiltWheel:
     )
     await check_named_files_ship(target, project, planned)
     natives = await build_natives(
-        NativesRequest(wheel.plan, wheel.platform, plans.graph, complete.binaries), **implicitly()
+        NativeFilesRequest(wheel.plan, wheel.platform, plans.graph, complete.binaries),
+        **implicitly(),
     )
     graph = plans.graph
     for_driver = await concurrently(device_files(code, graph) for code in wheel.plan.device_code)
@@ -181,7 +182,7 @@ async def build_wheel(request: WheelRequest) -> BuiltWheel:
         return str(files[-1].path)
 
     binaries = [
-        _placed(
+        _placed_binary(
             linked.binary,
             wheel.variant,
             source_of(linked.file),
@@ -206,9 +207,9 @@ async def build_wheel(request: WheelRequest) -> BuiltWheel:
         wheel.platform,
         *complete.tags,
         output=_OUTPUT,
-        files=tuple(Placed(source_of(f), f.path, f.is_executable) for f in data),
+        files=tuple(PlacedFile(source_of(f), f.path, f.is_executable) for f in data),
         binaries=tuple(binaries),
-        licenses=tuple(Placed(source_of(file), path) for path, file in licenses.items()),
+        licenses=tuple(PlacedFile(source_of(file), path) for path, file in licenses.items()),
         external=(
             *(target[wheel_fields.ExternalLibrariesField].value or ()),
             *(name for dependency in dependencies for name in dependency.from_system),
@@ -248,9 +249,9 @@ async def package_wheels(field_set: CudaWheelFieldSet) -> BuiltPackage:
     requests = await wheels_to_build(plans)
     wheels = await concurrently(build_wheel(request, **implicitly()) for request in requests)
     files = [moved(wheel.file, posixpath.join(folder, wheel.file.path)) for wheel in wheels]
-    await claim_paths(Claim(str(target.address), tuple(files)), **implicitly())
+    await claim_paths(DistClaim(str(target.address), tuple(files)), **implicitly())
     digest = await create_digest(CreateDigest(files))
-    await download(DownloadRequest(digest, str(target.address)), **implicitly())
+    await ensure_local_copy(LocalCopyRequest(digest, str(target.address)), **implicitly())
     return BuiltPackage(
         digest,
         tuple(

@@ -12,7 +12,7 @@ import re
 from pants_cuda.errors import CudaError
 from pants_cuda.facts.schemes import programs_folder
 from pants_cuda.metadata.load import Metadata
-from pants_cuda.wheel.audit.needs import Needs, closure
+from pants_cuda.wheel.audit.needs import BinaryNeeds, closure
 from pants_cuda.wheel.contents import Contents, Member
 from pants_cuda.wheel.job import WheelJob
 
@@ -43,7 +43,7 @@ def _start(file, dll_folders):
 
 
 def add_scripts(
-    contents: Contents, needs: dict[str, Needs], project: Metadata, job: WheelJob
+    contents: Contents, needs: dict[str, BinaryNeeds], project: Metadata, job: WheelJob
 ) -> None:
     binaries, home = sorted(contents.binaries.items()), programs_folder(project.name)
     programs = [b for _, b in binaries if b.kind == "program" and b.folder == home]

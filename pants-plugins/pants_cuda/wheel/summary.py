@@ -11,7 +11,7 @@ from pants_cuda.facts.sm import sort_key
 from pants_cuda.loader.builds import ZSTD_SINCE
 
 
-def total(sizes: Iterable[dict[str, int]]) -> dict[str, int]:
+def total_by_arch(sizes: Iterable[dict[str, int]]) -> dict[str, int]:
     """Sums the bytes of each architecture, in order."""
     sums: dict[str, int] = {}
     for part in sizes:

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from pants_cuda.sandbox.tool import Tool
-from pants_cuda.wheel.job import WheelJob, Written
+from pants_cuda.wheel.job import WheelJob, WrittenWheel
 
 
-def write_wheel(job: WheelJob) -> Written:
+def write_wheel(job: WheelJob) -> WrittenWheel:
     from pants_cuda.wheel.writing import write
 
     return write(job)

@@ -14,31 +14,31 @@ from pants_cuda.facts.schemes import in_site_packages
 from pants_cuda.metadata.load import Metadata, load_metadata
 from pants_cuda.metadata.requirements import project_of
 from pants_cuda.wheel import summary
-from pants_cuda.wheel.archive import Archive, Stored
 from pants_cuda.wheel.audit.binaries import audit
 from pants_cuda.wheel.audit.modules import audit_modules
-from pants_cuda.wheel.audit.needs import Supplies
+from pants_cuda.wheel.audit.needs import OutsideLibraries
 from pants_cuda.wheel.contents import Contents, Member
 from pants_cuda.wheel.copies import add_aliases, check_namesakes, keep_one_copy
-from pants_cuda.wheel.job import WheelJob, Written
-from pants_cuda.wheel.layout import check_layout
+from pants_cuda.wheel.job import WheelJob, WrittenWheel
+from pants_cuda.wheel.layout_checks import check_layout
 from pants_cuda.wheel.loaders import add_loaders, identify
 from pants_cuda.wheel.requirements import nvidia_requirements
 from pants_cuda.wheel.sbom import SBOM_PATH, render_sbom
 from pants_cuda.wheel.scripts import add_scripts
 from pants_cuda.wheel.torch_support import add_module_names, add_torch_guards
+from pants_cuda.wheel.zip_writer import StoredMember, ZipWriter
 
 _LARGEST_SHOWN = 8
 
 
-def write(job: WheelJob) -> Written:
+def write(job: WheelJob) -> WrittenWheel:
     project, platform = load_metadata(job.project), job.platform
     contents = _gather(job)
     check_layout(contents, project.name)
     keep_one_copy(contents)
     add_aliases(contents)
-    supplies = Supplies(job.external, list(job.nvidia_libs), platform.windows)
-    needs = audit(contents.binaries, platform, job.abi_tag, supplies)
+    outside = OutsideLibraries(job.external, list(job.nvidia_libs), platform.windows)
+    needs = audit(contents.binaries, platform, job.abi_tag, outside)
     binaries, pythons = list(contents.binaries.values()), project.requires_python
     warnings = check_namesakes(contents, needs)
     audit_modules(binaries, job.python_tag, job.abi_tag, pythons)
@@ -63,12 +63,12 @@ def write(job: WheelJob) -> Written:
         stored = _write(path, contents, dist_info)
         size, cap = os.path.getsize(path), job.max_size
         if cap is not None and size > cap:
-            raise _too_large(name, size, cap, stored, contents)
+            raise _too_large_error(name, size, cap, stored, contents)
     except BaseException:
         with contextlib.suppress(OSError):
             os.remove(path)
         raise
-    return _written(name, size, warnings, contents)
+    return _describe_written(name, size, warnings, contents)
 
 
 def _gather(job: WheelJob) -> Contents:
@@ -111,7 +111,7 @@ def _add_dist_info(
         contents.add(Member(f"{folder}/entry_points.txt", project.entry_points.encode()))
 
 
-def _write(path: str, contents: Contents, dist_info: str) -> list[Stored]:
+def _write(path: str, contents: Contents, dist_info: str) -> list[StoredMember]:
     # With dist-info last, installers can fetch the metadata from the end of the file alone.
     stem = dist_info.removesuffix(".dist-info")
     named = (
@@ -120,14 +120,14 @@ def _write(path: str, contents: Contents, dist_info: str) -> list[Stored]:
     )
     members = sorted(named, key=lambda m: (m.path.startswith(f"{dist_info}/"), m.path))
     with open(path, "wb") as file:
-        archive = Archive(file)
+        archive = ZipWriter(file)
         stored = [archive.add(m.path, m.content, executable=m.executable) for m in members]
         archive.add(f"{dist_info}/RECORD", _record(stored, f"{dist_info}/RECORD"))
         archive.finish()
     return stored
 
 
-def _record(stored: list[Stored], own_path: str) -> bytes:
+def _record(stored: list[StoredMember], own_path: str) -> bytes:
     text = io.StringIO()
     rows = csv.writer(text, lineterminator="\n")
     for member in stored:
@@ -137,8 +137,8 @@ def _record(stored: list[Stored], own_path: str) -> bytes:
     return text.getvalue().encode()
 
 
-def _too_large(
-    name: str, size: int, cap: int, stored: list[Stored], contents: Contents
+def _too_large_error(
+    name: str, size: int, cap: int, stored: list[StoredMember], contents: Contents
 ) -> CudaError:
     show = summary.size_text
     lines = [
@@ -152,8 +152,8 @@ def _too_large(
     code = [
         f"  {show(size):>9}  {prefix}_{arch}"
         for prefix, sizes in (
-            ("sm", summary.total(library.cubins for library in libraries)),
-            ("compute", summary.total(library.ptx for library in libraries)),
+            ("sm", summary.total_by_arch(library.cubins for library in libraries)),
+            ("compute", summary.total_by_arch(library.ptx for library in libraries)),
         )
         for arch, size in sizes.items()
     ]
@@ -166,7 +166,9 @@ def _too_large(
     return CudaError("\n".join(lines))
 
 
-def _written(name: str, size: int, warnings: list[str], contents: Contents) -> Written:
+def _describe_written(
+    name: str, size: int, warnings: list[str], contents: Contents
+) -> WrittenWheel:
     # NVIDIA's own libraries have code for every GPU, which says nothing about the user's kernels.
     own = [binary for binary in contents.binaries.values() if binary.kind != "runtime"]
     drivers = []
@@ -174,6 +176,6 @@ def _written(name: str, size: int, warnings: list[str], contents: Contents) -> W
         load_name, backend, version = identify(binary)
         if backend == "cuda":
             drivers.append((load_name, summary.driver_for(binary.library, version)))
-    cubins = tuple(summary.total(binary.library.cubins for binary in own))
-    ptx = tuple(summary.total(binary.library.ptx for binary in own))
-    return Written(name, size, tuple(warnings), cubins, ptx, summary.oldest_driver(drivers))
+    cubins = tuple(summary.total_by_arch(binary.library.cubins for binary in own))
+    ptx = tuple(summary.total_by_arch(binary.library.ptx for binary in own))
+    return WrittenWheel(name, size, tuple(warnings), cubins, ptx, summary.oldest_driver(drivers))

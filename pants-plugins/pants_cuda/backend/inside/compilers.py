@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 
 from pants_cuda.backend import paths
 from pants_cuda.backend.inside.compiles import Compiles, key_of
-from pants_cuda.backend.inside.detection import detect, is_detection
+from pants_cuda.backend.inside.detection import answer_detection, is_detection
 from pants_cuda.backend.inside.device_links import DeviceLinks
 from pants_cuda.backend.inside.links import Links
 from pants_cuda.backend.inside.machine import COMPILERS, REAL_NVCC, BuildMachine
@@ -168,7 +168,7 @@ class CompilerShims:
         words = ["-ccbin", "/usr/bin/g++", *flags.without(options, "-ccbin")]
         if trial and is_detection(shim, options):
             output = ["a.out", *flags.values(options, "-o")][-1]
-            return detect(self._machine, shim, (REAL_NVCC, *words), output)
+            return answer_detection(self._machine, shim, (REAL_NVCC, *words), output)
         if not trial and not flags.values(options, "--keep", "-keep"):
             # Its own temporary names hold its process id.
             folder = f"{paths.OURS}/nvcc/{key_of(shim.folder, shim.words)}"

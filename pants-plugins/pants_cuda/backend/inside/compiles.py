@@ -15,8 +15,8 @@ from pants_cuda.backend import paths
 from pants_cuda.backend.inside.machine import BuildMachine, is_untouched
 from pants_cuda.backend.inside.shim_call import ShimCall, ShimExit
 from pants_cuda.backend.inside.tree import WatchedTree
-from pants_cuda.backend.job import CompileCall, Learnt
-from pants_cuda.binaries.archive import objects_in
+from pants_cuda.backend.job import CompileCall, PassKnowledge
+from pants_cuda.binaries.static_library import objects_in
 from pants_cuda.facts.platforms import LINUX_X86_64, Platform
 from pants_cuda.sandbox.hashing import sha256_of
 
@@ -41,7 +41,7 @@ def marks_in(content: bytes) -> set[str]:
 
 
 class Compiles:
-    def __init__(self, machine: BuildMachine, tree: WatchedTree, learnt: Learnt) -> None:
+    def __init__(self, machine: BuildMachine, tree: WatchedTree, learnt: PassKnowledge) -> None:
         self._machine, self._tree, self._failures = machine, tree, dict(learnt.failures)
         self._gencodes = dict(learnt.gencodes)
         self._templates: dict[Platform, bytes] = {}

@@ -26,7 +26,9 @@ def is_detection(shim: ShimCall, options: Sequence[Option]) -> bool:
     return not more and any(map(_SOURCE.fullmatch, shim.words))
 
 
-def detect(machine: BuildMachine, shim: ShimCall, command: Sequence[str], output: str) -> None:
+def answer_detection(
+    machine: BuildMachine, shim: ShimCall, command: Sequence[str], output: str
+) -> None:
     source = shim.real(next(filter(_SOURCE.fullmatch, shim.words))).read_bytes()
     key = key_of(_RANDOM.sub("", repr((command, sorted(shim.env.items())))), source)
     made, printed = (Path(paths.DETECTED, f"{key}.{suffix}") for suffix in ("out", "txt"))

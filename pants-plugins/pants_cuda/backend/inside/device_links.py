@@ -12,7 +12,7 @@ from pants_cuda.backend.inside.links import Links
 from pants_cuda.backend.inside.machine import BuildMachine
 from pants_cuda.backend.inside.shim_call import ShimCall, ShimExit
 from pants_cuda.backend.job import DEVICE_OPTIMISER
-from pants_cuda.binaries.archive import objects_in
+from pants_cuda.binaries.static_library import objects_in
 from pants_cuda.compile import command
 from pants_cuda.compile.mingw.device_link_tool import DeviceLinkJob, device_link_for_windows
 from pants_cuda.errors import CudaError

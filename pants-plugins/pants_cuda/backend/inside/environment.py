@@ -21,7 +21,7 @@ SITE_PACKAGES = f"{VENV}/lib/python{{}}/site-packages"
 TWINS = f"{paths.OURS}/twins"
 PROBING = "PANTS_CUDA_PROBING"  # Set while CMake configures, when each compile is a question.
 
-_PACKAGES, _CPYTHON = paths.seen(paths.REQUIREMENTS), paths.seen(paths.CPYTHON)
+_PACKAGES, _CPYTHON = paths.seen_by_build(paths.REQUIREMENTS), paths.seen_by_build(paths.CPYTHON)
 _PROXIES, _PROXY = (
     ("http_proxy", "https_proxy", "ftp_proxy"),
     f"http://127.0.0.1:{paths.PROXY_PORT}",
@@ -117,13 +117,13 @@ def add_startup_module(machine: BuildMachine, name: str, settings: object) -> No
 def add_python(machine: BuildMachine, call: BackendCall) -> None:
     """Makes a virtual environment with the build's requirements."""
     platform, python = machine.bench.platform, machine.bench.python
-    (program,) = machine.real(paths.seen(paths.INTERPRETER)).glob("bin/*")
+    (program,) = machine.real(paths.seen_by_build(paths.INTERPRETER)).glob("bin/*")
     for name in ("python", "python3", f"python{python.name}"):
         machine.link(f"{VENV}/bin/{name}", program)
         machine.write(f"/usr/bin/{name}", f'#!/bin/sh\nexec {PYTHON} "$@"\n').chmod(0o755)
     for script in machine.real(_PACKAGES).glob("bin/*"):
         machine.link(f"{VENV}/bin/{script.name}", machine.real(f"/usr/bin/{script.name}"))
-    machine.write(f"{VENV}/pyvenv.cfg", f"home = {paths.seen(paths.INTERPRETER)}/bin\n")
+    machine.write(f"{VENV}/pyvenv.cfg", f"home = {paths.seen_by_build(paths.INTERPRETER)}/bin\n")
     if not platform.windows:
         machine.write(_python_library(machine), paths.PLACEHOLDER + b"%-32s" % b"libpython")
     suffixes = [platform.module_file("", python, abi3=stable) for stable in (False, True)]
@@ -183,8 +183,10 @@ def _cmake_variables(machine: BuildMachine) -> dict[str, str]:
     cache |= {f"{p}_{k}": v for p in ("Python", "Python3") for k, v in python.items()}
     machine.write(f"{paths.OURS}/cache.cmake", _cache_lines(cache))
     machine.write(f"{paths.OURS}/toolchain.cmake", "".join((*lines, _cache_lines(cache))))
-    system = f"{paths.seen(GCC)}/{platform.triple}/sysroot/usr"
-    prefixes = [paths.seen(m) for m in bench.mounts if m.startswith((LOCKED_MOUNTS, TORCH_MOUNT))]
+    system = f"{paths.seen_by_build(GCC)}/{platform.triple}/sysroot/usr"
+    prefixes = [
+        paths.seen_by_build(m) for m in bench.mounts if m.startswith((LOCKED_MOUNTS, TORCH_MOUNT))
+    ]
     return {
         "CMAKE_TOOLCHAIN_FILE": f"{paths.OURS}/toolchain.cmake",
         "CMAKE_ARGS": f"-C{paths.OURS}/cache.cmake",
@@ -221,7 +223,7 @@ def variables(machine: BuildMachine, call: BackendCall, sources: Iterable[str]) 
         "CXX": "g++",
         "MAKEFLAGS": "-k",
         "NO_COLOR": "1",
-        "LD_PRELOAD": f"{paths.seen(paths.HELPERS)}/looks",
+        "LD_PRELOAD": f"{paths.seen_by_build(paths.HELPERS)}/looks",
         # One question at a time, which is how `confine.c` can read it.
         "RES_OPTIONS": "single-request",
         **dict.fromkeys((*_PROXIES, *map(str.upper, _PROXIES)), _PROXY),
@@ -241,7 +243,7 @@ def variables(machine: BuildMachine, call: BackendCall, sources: Iterable[str]) 
         found = (
             f for each in bench.locked_headers for f in sorted(glob.glob(each, recursive=True))
         )
-        folders = ":".join(map(paths.seen, found))
+        folders = ":".join(map(paths.seen_by_build, found))
         env |= dict.fromkeys(("C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH"), folders)
     if not _reacts_to_fixed_time(machine, sources):
         env["SOURCE_DATE_EPOCH"] = ENVIRONMENT["SOURCE_DATE_EPOCH"]

@@ -14,10 +14,10 @@ from contextlib import suppress
 from pants_cuda.backend import paths
 from pants_cuda.backend.inside.machine import BuildMachine
 from pants_cuda.backend.inside.shim_call import ShimCall, ShimExit
-from pants_cuda.backend.job import Download
+from pants_cuda.backend.job import ServedDownload
 from pants_cuda.facts.sources import GIT_ADDRESS, REVISION, address_key
 
-_HOME = paths.seen(paths.GIT)
+_HOME = paths.seen_by_build(paths.GIT)
 _SETTINGS = {"user.name": "pants-cuda", "user.email": "", "protocol.file.allow": "always"}
 _TAKE_ADDRESSES = ("clone", "fetch", "pull", "ls-remote", "remote", "submodule")
 _TAKE_REVISIONS = ("checkout", "switch", "fetch", "pull", "reset")
@@ -33,7 +33,7 @@ def _operands(words: Sequence[str]) -> list[str]:
 
 
 class PinnedGit:
-    def __init__(self, machine: BuildMachine, downloads: Iterable[Download]) -> None:
+    def __init__(self, machine: BuildMachine, downloads: Iterable[ServedDownload]) -> None:
         self._machine, self._pinned = machine, [each for each in downloads if each.head]
         self._served: dict[str, str] = {}  # Each address, with the folder that stands for it.
         self._lock = threading.Lock()
@@ -50,7 +50,7 @@ class PinnedGit:
             write(f"{folder}/{ref}", f"{head}\n")
         self._machine.real(f"{folder}/refs").mkdir(parents=True, exist_ok=True)
         write(f"{folder}/HEAD", f"ref: {branch}\n")
-        mounts = (f"{paths.seen(each.mount)}\n" for each in pinned)
+        mounts = (f"{paths.seen_by_build(each.mount)}\n" for each in pinned)
         write(f"{folder}/objects/info/alternates", "".join(mounts))
         if pinned:
             write(f"{folder}/shallow", "".join(f"{each.head}\n" for each in pinned))

@@ -42,14 +42,14 @@ def _search(shim: ShimCall, name: str, folders: Sequence[str], windows: bool) ->
 
 def _supplied_as(machine: BuildMachine, name: str, path: str | None) -> str | None:
     """Our name for a library, which the line has by a name alone or also by a path."""
-    if path and path.startswith(paths.seen(LOCKED_MOUNTS)):
+    if path and path.startswith(paths.seen_by_build(LOCKED_MOUNTS)):
         return f"{'/'.join(path.split('/')[2:4])}/{name}"
     theirs = (
         paths.TOOLKIT,
         paths.OURS,
-        *map(paths.seen, (paths.TOOLKIT_PARTS, GCC, paths.NATIVE_GCC, TORCH_MOUNT)),
+        *map(paths.seen_by_build, (paths.TOOLKIT_PARTS, GCC, paths.NATIVE_GCC, TORCH_MOUNT)),
     )
-    if path and not paths.inside(path, *theirs):
+    if path and not paths.is_inside(path, *theirs):
         return None
     if machine.bench.platform.windows:
         if name in _OF_LINUX:
@@ -63,7 +63,7 @@ def _supplied_as(machine: BuildMachine, name: str, path: str | None) -> str | No
     return special.get(name, lib_linked_as(name) or static_lib_linked_as(name))
 
 
-def _named(
+def _named_by_option(
     machine: BuildMachine, shim: ShimCall, option: Option, folders: Sequence[str]
 ) -> Iterator[tuple[str, Path | None]]:
     """Each file or library that an option names, with the file if there is one."""
@@ -84,10 +84,10 @@ def read_link_line(machine: BuildMachine, shim: ShimCall, options: Sequence[Opti
     folders = [
         *flags.values(options, "-L"),
         *filter(None, shim.env.get("LIBRARY_PATH", "").split(":")),
-        *(f"{paths.seen(mount)}/lib" for mount in locked),
+        *(f"{paths.seen_by_build(mount)}/lib" for mount in locked),
     ]
     for option in options:
-        for word, file in _named(machine, shim, option, folders):
+        for word, file in _named_by_option(machine, shim, option, folders):
             path, library = machine.seen(file) if file else None, _LIBRARY.fullmatch(word)
             ours = None
             if library or not file or option.name == "-l":
@@ -95,9 +95,9 @@ def read_link_line(machine: BuildMachine, shim: ShimCall, options: Sequence[Opti
             if ours is not None and not flags.linker_words(option.words):
                 line.ours[option] = ours
                 line.libraries.update(dict.fromkeys([ours] * (ours != _DROPPED)))
-            elif file and path and not paths.inside(path, paths.TOOLKIT):
+            elif file and path and not paths.is_inside(path, paths.TOOLKIT):
                 line.files.append(file)
-                rest = paths.below(path, paths.seen(paths.REQUIREMENTS))
+                rest = paths.part_below(path, paths.seen_by_build(paths.REQUIREMENTS))
                 if rest and re.search(r"\.(so[.\d]*|dll)$", rest):
                     line.of_packages.append(rest)
     return line

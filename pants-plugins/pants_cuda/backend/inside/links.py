@@ -16,10 +16,10 @@ from pants_cuda.backend.inside.link_line import LinkLine, read_link_line
 from pants_cuda.backend.inside.machine import BuildMachine
 from pants_cuda.backend.inside.shim_call import ShimCall
 from pants_cuda.backend.inside.tree import WatchedTree
-from pants_cuda.backend.job import OPENMP, TORCH, Learnt
+from pants_cuda.backend.job import OPENMP, TORCH, PassKnowledge
 from pants_cuda.binaries import elf, pe
-from pants_cuda.binaries.archive import objects_in
 from pants_cuda.binaries.image import open_image
+from pants_cuda.binaries.static_library import objects_in
 from pants_cuda.facts import flags
 from pants_cuda.facts.cuda_libs import CUDART
 from pants_cuda.facts.flags import Option
@@ -62,7 +62,7 @@ def _linker_options(options: Iterable[Option], *names: str) -> Iterator[tuple[st
 
 class Links:
     def __init__(
-        self, machine: BuildMachine, tree: WatchedTree, compiles: Compiles, learnt: Learnt
+        self, machine: BuildMachine, tree: WatchedTree, compiles: Compiles, learnt: PassKnowledge
     ) -> None:
         self._machine, self._tree, self._compiles, self._learnt = machine, tree, compiles, learnt
         self._supplied = {library.name: library for library in learnt.libraries}
@@ -97,7 +97,7 @@ class Links:
             links, key=lambda it: (it.output.endswith(f"/{file.name}"), it.output), default=None
         )
 
-    def lacking_in(self, file: Path) -> set[str] | None:
+    def missing_objects_in(self, file: Path) -> set[str] | None:
         """The keys of the objects that a placeholder waits for. None if the file is real."""
         if not self._placeholders and not self._compiles.missing:
             return None
@@ -110,7 +110,7 @@ class Links:
         )
 
     def _waits_for(self, line: LinkLine) -> list[set[str]]:
-        return [keys for keys in map(self.lacking_in, line.files) if keys is not None]
+        return [keys for keys in map(self.missing_objects_in, line.files) if keys is not None]
 
     def must_wait(self, line: LinkLine, libraries: Iterable[str]) -> bool:
         """Whether an input isn't real yet. The next pass gets the libraries."""
@@ -168,7 +168,7 @@ class Links:
                 elif not (platform.windows and paths.NATIVE_GCC in option.value):
                     yield from option.words
             elif native and name == CUDART.name:
-                yield f"{paths.seen(paths.NATIVE_RUNTIME)}/lib/libcudart_static.a"
+                yield f"{paths.seen_by_build(paths.NATIVE_RUNTIME)}/lib/libcudart_static.a"
             elif name == OPENMP and (native or trial):
                 yield from option.words
             elif name and not native:
@@ -178,13 +178,16 @@ class Links:
         files = (f"{paths.LIBRARIES}/{file}" for file in self._supplied[name].files)
         yield from ("-Wl,--push-state,--as-needed", *files, "-Wl,--pop-state")
 
-    def _around(
+    def _with_runtimes(
         self, shim: ShimCall, options: Sequence[Option], platform: Platform, inputs: Iterable[str]
     ) -> Iterator[str]:
         folder = self._runtime_folder(shim, platform)
         yield f"-L{folder}"
         if platform.windows:
-            python, libraries = self._machine.bench.python, f"{paths.seen(paths.CPYTHON)}/lib"
+            python, libraries = (
+                self._machine.bench.python,
+                f"{paths.seen_by_build(paths.CPYTHON)}/lib",
+            )
             names = [f"python3{'t' * python.free_threaded}.lib", f"python{python.digits}.lib"]
             names = names[::-1] if ".cp3" in "".join(flags.values(options, "-o")) else names
             yield from ("-static-libgcc", "-Wl,--dynamicbase,--high-entropy-va,--nxcompat", *inputs)
@@ -207,7 +210,7 @@ class Links:
         *first: str,
         trial: bool = False,
     ) -> None:
-        words = self._around(
+        words = self._with_runtimes(
             shim, options, platform, self._inputs(shim, options, platform, trial=trial)
         )
         shim.run(self._machine.gcc(platform, tool), *first, *words)

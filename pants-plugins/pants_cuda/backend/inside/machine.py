@@ -10,7 +10,7 @@ from pathlib import Path
 
 from pants_cuda.backend import paths
 from pants_cuda.backend.job import Workbench
-from pants_cuda.binaries.archive import EMPTY_ARCHIVE
+from pants_cuda.binaries.static_library import EMPTY_ARCHIVE
 from pants_cuda.facts.cuda_libs import CUDART, OF_THE_DRIVER, libs_named
 from pants_cuda.facts.platforms import LINUX_X86_64, Platform
 from pants_cuda.sandbox.layout import GCC, gcc_program
@@ -28,7 +28,7 @@ WITH_LTO = ("ar", "nm", "ranlib")
 # The shims for a program, a Python module and a library that the build made and wants to run.
 RUN_BUILT, IMPORT_BUILT, LOAD_BUILT = "run-built", "import-built", "load-built"
 REAL_NVCC = f"{paths.TOOLKIT}/bin/real-nvcc"
-REAL_NINJA = f"{paths.seen(paths.PROGRAMS)}/ninja/bin/ninja"
+REAL_NINJA = f"{paths.seen_by_build(paths.PROGRAMS)}/ninja/bin/ninja"
 # All sources have one time. What an earlier build may have left among them is older, so that a
 # build which goes by times makes it again.
 _LEFTOVER_TIME = int(ENVIRONMENT["SOURCE_DATE_EPOCH"])
@@ -54,17 +54,17 @@ class BuildMachine:
         for folder in _FOLDERS:
             self.real(folder).mkdir(parents=True, exist_ok=True)
         for mount in bench.mounts:
-            self.mount(paths.seen(mount), mount)
+            self.mount(paths.seen_by_build(mount), mount)
         # Without this, CMake would install libraries in lib64.
         self.write("/etc/debian_version", "")
         # CMake asks it where a library's own libraries are.
         self.write("/usr/bin/ldconfig", f"#!/bin/sh\necho {paths.LIBRARIES}:\n").chmod(0o755)
         self._add_programs()
-        if any(paths.inside(mount, paths.TOOLKIT_PARTS) for mount in bench.mounts):
+        if any(paths.is_inside(mount, paths.TOOLKIT_PARTS) for mount in bench.mounts):
             self._add_toolkit()
 
     @property
-    def pairs(self) -> list[str]:
+    def confine_arguments(self) -> list[str]:
         """The arguments of `confine.c`: each path of the build's, and where that really is."""
         ordered = sorted(self._pairs.items(), key=lambda pair: -len(pair[0]))
         return [*(path for pair in ordered for path in pair), "", self.root]
@@ -80,7 +80,7 @@ class BuildMachine:
         """The path with no links in it, as the build spells it."""
         resolved = os.path.realpath(real)
         for path, place in (*self._pairs.items(), ("", self.root)):
-            if paths.inside(resolved, place):
+            if paths.is_inside(resolved, place):
                 return path + resolved[len(place) :]
         return resolved
 
@@ -105,7 +105,9 @@ class BuildMachine:
     def gcc(self, platform: Platform, name: str = "") -> str:
         """The folder of the platform's real gcc, or one of its programs."""
         mount = GCC if platform == self.bench.platform else paths.NATIVE_GCC
-        return paths.seen(gcc_program(platform.triple, name).replace(GCC, mount) if name else mount)
+        return paths.seen_by_build(
+            gcc_program(platform.triple, name).replace(GCC, mount) if name else mount
+        )
 
     @property
     def library_folders(self) -> list[str]:
@@ -155,7 +157,7 @@ class BuildMachine:
             self._add_shim(f"/usr/bin/{name}")
         # The project's own requirements come first, as in a virtual environment.
         for mount in (paths.REQUIREMENTS, *sorted(Path(paths.PROGRAMS).iterdir())):
-            for program in self.real(paths.seen(str(mount))).glob("bin/*"):
+            for program in self.real(paths.seen_by_build(str(mount))).glob("bin/*"):
                 self.link(f"/usr/bin/{program.name}", program)
         for folder in ("/bin", "/sbin"):
             self.link(folder, self.real("/usr/bin"))
@@ -163,7 +165,7 @@ class BuildMachine:
             name = "Windows-NVIDIA-CUDA.cmake"
             for home in (f"{paths.PROGRAMS}/cmake", f"{paths.REQUIREMENTS}/cmake/data"):
                 for file in Path(home).glob(f"share/*/Modules/Platform/{name}"):
-                    self.mount(paths.seen(str(file)), DATA / name)
+                    self.mount(paths.seen_by_build(str(file)), DATA / name)
 
     def _add_toolkit(self) -> None:
         """Joins the toolkit's parts into one tree with NVIDIA's layout, as builds expect."""
@@ -171,13 +173,15 @@ class BuildMachine:
         self._add_shim(f"{toolkit}/bin/nvcc")
         self.mount(REAL_NVCC, f"{paths.TOOLKIT_PARTS}/nvcc/bin/nvcc")
         for part in self.bench.mounts:
-            for name in ("bin", "include", "nvvm") * paths.inside(part, paths.TOOLKIT_PARTS):
-                for child in self.real(paths.seen(part)).glob(f"{name}/*"):
+            for name in ("bin", "include", "nvvm") * paths.is_inside(part, paths.TOOLKIT_PARTS):
+                for child in self.real(paths.seen_by_build(part)).glob(f"{name}/*"):
                     self.link(f"{toolkit}/{name}/{child.name}", child)
-        for package in self.real(paths.seen(paths.TOOLKIT_PARTS)).glob("headers/lib/cmake/*"):
+        for package in self.real(paths.seen_by_build(paths.TOOLKIT_PARTS)).glob(
+            "headers/lib/cmake/*"
+        ):
             self.link(f"{library}/cmake/{package.name}", package)
         for archive in Path(paths.TOOLKIT_PARTS).glob("runtime/lib/libcudadevrt.a"):
-            self.link(f"{library}/{archive.name}", self.real(paths.seen(str(archive))))
+            self.link(f"{library}/{archive.name}", self.real(paths.seen_by_build(str(archive))))
         # A link gets the right file in place of these, which are there to be found.
         suffix = ".dll.a" if self.bench.platform.windows else ".so"
         libs = (CUDART, *libs_named(self.bench.cuda_libs))
@@ -189,11 +193,11 @@ class BuildMachine:
         )
         for name in names:
             if not self.real(f"{library}/{name}").exists():
-                self.write(f"{library}/{name}", EMPTY_ARCHIVE + _note(f"{name:<32}"))
+                self.write(f"{library}/{name}", EMPTY_ARCHIVE + _placeholder_member(f"{name:<32}"))
         self.link(f"{toolkit}/lib64", self.real(library))
 
 
-def _note(key: str) -> bytes:
+def _placeholder_member(key: str) -> bytes:
     """Marks an archive as a placeholder, in a member that linkers take for a list of names."""
     text = paths.PLACEHOLDER + key.encode() + b"\n"
     return b"%-48s%-10d`\n%s" % (b"//", len(text), text)

@@ -13,7 +13,6 @@ from typing import Any
 
 from pants_cuda.backend import paths
 from pants_cuda.backend.inside import environment, output, pytorch, switches
-from pants_cuda.backend.inside.layout import Layout, unpack
 from pants_cuda.backend.inside.machine import DATA, RUN_BUILT, BuildMachine
 from pants_cuda.backend.inside.provenance import Provenance, is_among
 from pants_cuda.backend.inside.proxy import DownloadProxy
@@ -21,6 +20,7 @@ from pants_cuda.backend.inside.server import ShimServer
 from pants_cuda.backend.inside.tidy import Tidier
 from pants_cuda.backend.inside.tree import LOG, WatchedTree
 from pants_cuda.backend.inside.unpinned import how_to_pin
+from pants_cuda.backend.inside.wheel_layout import WheelLayout, unpack_backend_wheel
 from pants_cuda.backend.job import PassJob, PassResult, TidyWheel
 from pants_cuda.errors import CudaError
 
@@ -56,12 +56,12 @@ class OnePass:
             "config_settings": environment.config_settings(machine, call),
             "requirements": call.requirements,
             "answers": _ANSWERS,
-            "hidden": (paths.seen(".cuda"), "<frozen"),
+            "hidden": (paths.seen_by_build(".cuda"), "<frozen"),
         }
         confine = (
             *(os.path.abspath(f"{paths.HELPERS}/confine"), os.path.abspath(LOG)),
             *(machine.bench.platform.machine, f"/usr/bin/{RUN_BUILT}"),
-            *(str(self._proxy.server_port), *machine.pairs),
+            *(str(self._proxy.server_port), *machine.confine_arguments),
         )
         self._server.start()
         env = environment.variables(machine, call, self._sources)
@@ -135,16 +135,20 @@ class OnePass:
     def _tidy(self, wheel: str) -> tuple[TidyWheel, set[str]]:
         """Tidies the backend's wheel. Also returns the keys of the objects that its files lack."""
         machine, links, learnt = self._machine, self._server.links, self._job.learnt
-        files = unpack(machine.real(wheel, _ANSWERS))
+        files = unpack_backend_wheel(machine.real(wheel, _ANSWERS))
         # Installing a file reads it, which shows no use for one that is then left out.
-        self._server.read -= {frozenset(links.lacking_in(file) or ()) for file in files.values()}
+        self._server.read -= {
+            frozenset(links.missing_objects_in(file) or ()) for file in files.values()
+        }
         # Ours ship where they are needed, with their licences.
         names = (file for library in learnt.libraries if library.ships for file in library.files)
         ours = [machine.real(name, paths.LIBRARIES) for name in names]
         files = {path: file for path, file in files.items() if not is_among(file, ours)}
-        layout = Layout(self._job, machine, self._server, files)
+        layout = WheelLayout(self._job, machine, self._server, files)
         lacking = [
-            keys for keys in map(links.lacking_in, layout.files.values()) if keys is not None
+            keys
+            for keys in map(links.missing_objects_in, layout.files.values())
+            if keys is not None
         ]
         if not lacking:
             provenance = Provenance(machine, self._sources, self._job.downloads)

@@ -16,7 +16,7 @@ _FIRST_LINES, _LAST_LINES, _LONGEST_LINE = 45, 15, 400
 
 
 def with_own_paths(text: str) -> str:
-    return text.replace(f"{paths.REPOSITORY}/", "").replace(paths.seen(""), "")
+    return text.replace(f"{paths.REPOSITORY}/", "").replace(paths.seen_by_build(""), "")
 
 
 def failure_in(printed: str) -> str:

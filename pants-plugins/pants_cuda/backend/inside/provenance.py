@@ -12,10 +12,10 @@ from pants_cuda.backend import paths
 from pants_cuda.backend.inside.compiles import marks_in
 from pants_cuda.backend.inside.links import build_id_of
 from pants_cuda.backend.inside.machine import BuildMachine, is_untouched
-from pants_cuda.backend.job import Download
+from pants_cuda.backend.job import ServedDownload
 from pants_cuda.binaries import elf, pe
-from pants_cuda.binaries.archive import is_archive, objects_in
 from pants_cuda.binaries.image import Image, open_image
+from pants_cuda.binaries.static_library import is_archive, objects_in
 from pants_cuda.errors import CudaError
 from pants_cuda.sandbox.hashing import sha256_of
 from pants_cuda.sandbox.layout import LOCKED_MOUNTS, TORCH_MOUNT
@@ -37,7 +37,7 @@ def is_static_library(file: Path) -> bool:
 
 class Provenance:
     def __init__(
-        self, machine: BuildMachine, sources: Iterable[str], downloads: Iterable[Download]
+        self, machine: BuildMachine, sources: Iterable[str], downloads: Iterable[ServedDownload]
     ) -> None:
         self._machine, self._sources = machine, list(sources)
         self._downloaded = {sha256 for download in downloads for sha256 in download.binaries}

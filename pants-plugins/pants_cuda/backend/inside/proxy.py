@@ -21,7 +21,7 @@ from urllib.parse import urlsplit
 
 from pants_cuda.backend import paths
 from pants_cuda.backend.inside.machine import BuildMachine
-from pants_cuda.backend.job import Download
+from pants_cuda.backend.job import ServedDownload
 from pants_cuda.facts.sources import CONTENT, address_key, without_login
 from pants_cuda.sandbox.layout import WORK
 
@@ -76,7 +76,7 @@ class _Handler(BaseHTTPRequestHandler):
 
 
 class DownloadProxy(ThreadingHTTPServer):
-    def __init__(self, machine: BuildMachine, downloads: Iterable[Download]) -> None:
+    def __init__(self, machine: BuildMachine, downloads: Iterable[ServedDownload]) -> None:
         super().__init__(("127.0.0.1", 0), _Handler)
         files = (download for download in downloads if not download.head)
         self.files = {key: Path(file.mount, CONTENT) for file in files for key in file.addresses}

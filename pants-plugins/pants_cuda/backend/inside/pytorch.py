@@ -8,15 +8,15 @@ from pathlib import Path
 from pants_cuda.backend import paths
 from pants_cuda.backend.inside.environment import SITE_PACKAGES, add_startup_module
 from pants_cuda.backend.inside.machine import BuildMachine
-from pants_cuda.backend.job import TorchSeen
+from pants_cuda.backend.job import TorchStandInFacts
 from pants_cuda.sandbox.layout import TORCH_MOUNT
 
 _UNKNOWN = f"{paths.OURS}/unknown-to-torch"
 
 
-def add_torch(machine: BuildMachine, torch: TorchSeen) -> None:
+def add_torch(machine: BuildMachine, torch: TorchStandInFacts) -> None:
     settings = {
-        "folder": paths.seen(TORCH_MOUNT),
+        "folder": paths.seen_by_build(TORCH_MOUNT),
         "gpus": [divmod(number, 10) for number in torch.gpus],
         "cuda": torch.cuda,
         "unknown": _UNKNOWN,

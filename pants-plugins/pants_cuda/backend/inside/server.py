@@ -62,7 +62,7 @@ class ShimServer:
         keys = link.waits_for if link else None
         if not link and (".so" in file.name or file.suffix in (".a", ".o", ".obj")):
             with suppress(OSError, CudaError):
-                keys = self.links.lacking_in(file)
+                keys = self.links.missing_objects_in(file)
         self.read.add(frozenset(keys or ()))
         self.read_in_build |= keys if keys and self._building else set()
         self.twins.awaited |= keys if keys and kind == RUN else set()

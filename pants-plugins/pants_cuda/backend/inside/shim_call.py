@@ -18,7 +18,7 @@ from pants_cuda.sandbox.steps import ENVIRONMENT
 # Where CMake, Meson, Autoconf and setuptools put the programs with which they ask questions.
 _TRIAL = re.compile(
     r"/CMakeFiles/(\d|CMakeScratch|CMakeTmp)|/meson-private/|/conftest\b"
-    rf"|^{paths.TEMPORARY}/(tmp\w+/)?[^/]+$|^(?!{paths.REPOSITORY}/|{paths.seen(paths.BUILD)}/)"
+    rf"|^{paths.TEMPORARY}/(tmp\w+/)?[^/]+$|^(?!{paths.REPOSITORY}/|{paths.seen_by_build(paths.BUILD)}/)"
 )
 UNDER_NVCC = "PANTS_CUDA_UNDER_NVCC"
 

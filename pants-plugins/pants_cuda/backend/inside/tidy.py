@@ -9,9 +9,9 @@ from email.parser import BytesHeaderParser
 from pathlib import Path
 
 from pants_cuda.backend import paths
-from pants_cuda.backend.inside.layout import GENERAL_FOLDERS, Layout
 from pants_cuda.backend.inside.links import LinkRecord
 from pants_cuda.backend.inside.provenance import is_binary
+from pants_cuda.backend.inside.wheel_layout import GENERAL_FOLDERS, WheelLayout
 from pants_cuda.backend.job import FULL_API, LIMITED_API, ShippedBinary, TidyWheel
 from pants_cuda.binaries import elf, pe
 from pants_cuda.binaries.image import open_image
@@ -53,14 +53,14 @@ def _python_use(file: Path, library: Library, abi3: bool) -> tuple[str | None, b
     return (LIMITED_API if limited else FULL_API) if uses or module else None, module
 
 
-def _needs_archive_for(file: Path) -> tuple[str, ...]:
+def _imports_only_in_archives(file: Path) -> tuple[str, ...]:
     with open_image(str(file)) as image:
         imports = elf.Elf(image).imports if elf.is_host_code(image) else ()
     return tuple(sorted(name for name in imports if re.fullmatch(ONLY_IN_ARCHIVES, name)))
 
 
 class Tidier:
-    def __init__(self, layout: Layout) -> None:
+    def __init__(self, layout: WheelLayout) -> None:
         self._layout = layout
         self._files, self._makers, self._notes = layout.files, layout.makers, layout.notes
         self._metadata, wheel = (
@@ -70,7 +70,7 @@ class Tidier:
         self._python_tag, self._abi_tag, _ = wheel.get_all("Tag", ["py3-none-any"])[-1].split("-")
         self._libraries: dict[str, Library] = {}
         for path in list(self._makers):
-            if paths.inside(path, f"{DATA}/scripts"):
+            if paths.is_inside(path, f"{DATA}/scripts"):
                 # There a program could not find its libraries, so a command of its name starts it.
                 moved = f"{programs_folder(self._metadata['Name'])}/{posixpath.basename(path)}"
                 self._files[moved], self._makers[moved] = (
@@ -142,7 +142,7 @@ class Tidier:
                     python_api=python_api,
                     module=module,
                     sms=tuple(dict.fromkeys((*library.cubins, *library.ptx))),
-                    needs_archive_for=_needs_archive_for(self._files[path]),
+                    needs_archive_for=_imports_only_in_archives(self._files[path]),
                 )
             )
         return TidyWheel(

@@ -61,7 +61,7 @@ class WatchedTree:
                 self.watch(path)
 
     def watch(self, path: str) -> None:
-        watched = paths.inside(path, paths.REPOSITORY, paths.seen(paths.BUILD))
+        watched = paths.is_inside(path, paths.REPOSITORY, paths.seen_by_build(paths.BUILD))
         if watched and path not in self._written and not _NO_SOURCE.search(path):
             self._written[path] = None
             self.watch(self._machine.seen(self._machine.real(path)))

@@ -43,7 +43,7 @@ class Twins:
         )
 
     def _stop_if_placeholder(self, shim: ShimCall, path: str) -> None:
-        if (keys := self._links.lacking_in(shim.real(path))) is not None:
+        if (keys := self._links.missing_objects_in(shim.real(path))) is not None:
             self.awaited |= keys
             raise ShimExit(1, f"{path} isn't built yet.\n")
 
@@ -92,7 +92,7 @@ class Twins:
         runtimes = (f"{paths.OURS}/runtime-{platform.tag}", f"{gcc}/{platform.triple}/lib")
         folders = (shim.env.get("LD_LIBRARY_PATH"), paths.LIBRARIES, *runtimes)
         qemu = (
-            f"{paths.seen(paths.QEMU)}/bin/qemu-execve-{platform.machine}",
+            f"{paths.seen_by_build(paths.QEMU)}/bin/qemu-execve-{platform.machine}",
             *("-U", "LD_PRELOAD", "-L", f"{gcc}/{platform.triple}/sysroot"),
             *("-E", f"LD_LIBRARY_PATH={':'.join(filter(None, folders))}"),
         )

@@ -36,7 +36,7 @@ class PrepareJob:
 
 
 @dataclass(frozen=True)
-class Prepared:
+class PreparedSource:
     binaries: tuple[str, ...]  # The hashes of its programs and libraries.
     head: str  # The commit of a repository.
 
@@ -113,7 +113,7 @@ def _copy_tree(top: Path) -> None:
             shutil.copy(file, copy)
 
 
-def prepare(job: PrepareJob) -> Prepared:
+def prepare(job: PrepareJob) -> PreparedSource:
     content, folder, head = Path(DOWNLOADED, CONTENT), Path(WORK, "unpacked"), ""
     Path(PREPARED).mkdir()
     if packed := is_archive(content):
@@ -135,7 +135,7 @@ def prepare(job: PrepareJob) -> Prepared:
     elif job.form == FILE:
         shutil.copyfile(content if packed else folder / job.name, Path(PREPARED, CONTENT))
     files = (file for file in top.rglob("*") if file.is_file() and _is_binary(file))
-    return Prepared(tuple(sorted(set(map(sha256_of, files)))), head)
+    return PreparedSource(tuple(sorted(set(map(sha256_of, files)))), head)
 
 
 PREPARE_SOURCE = Tool(prepare)

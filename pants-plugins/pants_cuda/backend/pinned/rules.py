@@ -10,9 +10,15 @@ from pants.engine.target import Target
 from pants.util.frozendict import FrozenDict
 
 from pants_cuda.backend import paths
-from pants_cuda.backend.job import Download
+from pants_cuda.backend.job import ServedDownload
 from pants_cuda.backend.pinned import prepare_tool
-from pants_cuda.backend.pinned.prepare_tool import FILE, REPOSITORY, TREE, Prepared, PrepareJob
+from pants_cuda.backend.pinned.prepare_tool import (
+    FILE,
+    REPOSITORY,
+    TREE,
+    PreparedSource,
+    PrepareJob,
+)
 from pants_cuda.engine.checkout.fresh_rules import WatchRequest, watch_targets
 from pants_cuda.engine.checkout.globs import escape_glob
 from pants_cuda.engine.compat.api import (
@@ -27,8 +33,8 @@ from pants_cuda.engine.compat.api import (
     rule,
     targets_at,
 )
+from pants_cuda.engine.download_rules import download_folder, download_part
 from pants_cuda.engine.files import files_in, moved
-from pants_cuda.engine.stage_rules import download_part, stage
 from pants_cuda.engine.tool_rules import Sandbox, run_tool
 from pants_cuda.errors import CudaError, blaming
 from pants_cuda.facts import sources
@@ -69,7 +75,7 @@ class PinnedRequest:
 class PinnedSource:
     digest: Digest
     pin: Pin
-    facts: Prepared
+    facts: PreparedSource
 
 
 @rule
@@ -86,7 +92,7 @@ async def prepare_source(request: PinnedRequest) -> PinnedSource:
             " the BUILD file, and check that .gitignore doesn't match it."
         )
     job = PinnedJob(Upstream(source.kind, ""), replace(pin, ref=""))
-    content = await stage(FETCH_SOURCE, job, f"Fetch {target.address}", source.address)
+    content = await download_folder(FETCH_SOURCE, job, f"Fetch {target.address}", source.address)
     with_git = {prepare_tool.GIT_MOUNT: await download_part(tool_part("git"))}
     sandbox = Sandbox(
         tuple(moved(file, f"{prepare_tool.PATCHES}/{path}") for path, file in patches.items()),
@@ -126,13 +132,13 @@ async def origin_of(project: Target) -> PinnedSource | None:
 
 
 @dataclass(frozen=True)
-class DownloadsRequest:
+class ProjectDownloadsRequest:
     project: Target
 
 
 @dataclass(frozen=True)
-class Downloads:
-    served: tuple[Download, ...]
+class ProjectDownloads:
+    served: tuple[ServedDownload, ...]
     mounts: FrozenDict[str, Digest]
 
 
@@ -148,7 +154,7 @@ def _addresses(target: CudaSource) -> set[str]:
 
 
 @rule
-async def project_downloads(request: DownloadsRequest) -> Downloads:
+async def project_downloads(request: ProjectDownloadsRequest) -> ProjectDownloads:
     field, answering = request.project[DownloadsField], dict[tuple[str, str], CudaSource]()
     targets = await _sources_in(field)
     for target, key in ((t, k) for t in targets for k in _addresses(t)):
@@ -163,7 +169,7 @@ async def project_downloads(request: DownloadsRequest) -> Downloads:
     )
     mounts = {f"{paths.DOWNLOADS}/{number}": found.digest for number, found in enumerate(prepared)}
     served = (
-        Download(
+        ServedDownload(
             tuple(sorted(_addresses(target))),
             mount,
             found.facts.binaries,
@@ -173,7 +179,7 @@ async def project_downloads(request: DownloadsRequest) -> Downloads:
         )
         for target, mount, found in zip(targets, mounts, prepared)
     )
-    return Downloads(tuple(served), FrozenDict(mounts))
+    return ProjectDownloads(tuple(served), FrozenDict(mounts))
 
 
 def rules() -> Any:

@@ -57,20 +57,20 @@ def _as_tar(file: Path) -> Path:
     return converted
 
 
-def _leaves(name: str) -> CudaError:
+def _outside_error(name: str) -> CudaError:
     return CudaError(f"its member {name!r} leads out of its folder. Pin a sound archive.")
 
 
-def _checked(archive: tarfile.TarFile, folder: Path) -> Iterator[tarfile.TarInfo]:
+def _checked_members(archive: tarfile.TarFile, folder: Path) -> Iterator[tarfile.TarInfo]:
     size = 0
     for count, member in enumerate(archive, 1):
         if member.name.startswith("/") or ".." in member.name.split("/"):
-            raise _leaves(member.name)
+            raise _outside_error(member.name)
         # `tarfile` would shorten a link that leaves through another, and so lead it elsewhere.
         if member.issym():
             end = ((folder / member.name).parent / member.linkname).resolve()
             if not end.is_relative_to(folder.resolve()):
-                raise _leaves(member.name)
+                raise _outside_error(member.name)
         check_size(count, size := size + member.size)
         yield member
 
@@ -83,20 +83,20 @@ def unpack(file: Path, folder: Path) -> Path:
     folder.mkdir()
     try:
         with tarfile.open(_as_tar(file) if _is_zip(file) else file) as archive:
-            archive.extractall(folder, _checked(archive, folder), filter="data")
+            archive.extractall(folder, _checked_members(archive, folder), filter="data")
     except tarfile.FilterError as error:
-        raise _leaves(error.tarinfo.name) from None
+        raise _outside_error(error.tarinfo.name) from None
     except _FAULTS as error:
         raise CudaError(f"it isn't a sound archive ({error}). Check its address.") from None
     first, *others = list(folder.iterdir()) or [folder]
     top = first if first.is_dir() and not first.is_symlink() and not others else folder
     for link in (path for path in top.rglob("*") if path.is_symlink()):
         if not link.resolve().is_relative_to(top.resolve()):
-            raise _leaves(str(link.relative_to(folder)))
+            raise _outside_error(str(link.relative_to(folder)))
     return top
 
 
-def _plain(member: tarfile.TarInfo) -> tarfile.TarInfo:
+def _without_owner_and_time(member: tarfile.TarInfo) -> tarfile.TarInfo:
     member.mtime = member.uid = member.gid = 0
     member.uname = member.gname = ""
     member.mode = 0o755 if member.mode & 0o100 else 0o644
@@ -118,4 +118,6 @@ def repack(folder: Path, like: Path, name: str, file: Path) -> None:
     stream = gzip.GzipFile(file, "wb", 1, mtime=0) if compression == "gz" else file.open("wb")
     with stream, tarfile.open(fileobj=stream, mode=f"w:{compression.replace('gz', '')}") as archive:  # type: ignore[call-overload]
         for path in paths:
-            archive.add(path, str(path.relative_to(folder)), recursive=False, filter=_plain)
+            archive.add(
+                path, str(path.relative_to(folder)), recursive=False, filter=_without_owner_and_time
+            )

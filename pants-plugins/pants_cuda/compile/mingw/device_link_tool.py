@@ -24,7 +24,7 @@ def _option(argv: list[str], name: str) -> str:
     return next(word for word in argv if word.startswith(f"{name}=")).partition("=")[2]
 
 
-def _take_apart(objcopy: str, path: str, stem: str) -> tuple[str, list[str]]:
+def _extract_device_code(objcopy: str, path: str, stem: str) -> tuple[str, list[str]]:
     """Writes `<stem>.fatbin`. Returns the module's id and its kernels."""
     sections = (f"__nv_relfatbin={stem}.fatbin", f"__nv_module_id={stem}.id")
     commands.run([objcopy, *(f"--dump-section={s}" for s in sections), path, f"{stem}.o"])
@@ -44,7 +44,7 @@ def device_link_for_windows(job: DeviceLinkJob) -> str:
     nvcc = job.nvcc
     objcopy = nvcc[nvcc.index("-ccbin") + 1].removesuffix("g++") + "objcopy"
     stems = {path: f"{WORK}/unit{index}" for index, path in enumerate(job.objects)}
-    units = [_take_apart(objcopy, path, stem) for path, stem in stems.items()]
+    units = [_extract_device_code(objcopy, path, stem) for path, stem in stems.items()]
     _, steps = read_steps(dry_run([f"{stems[w]}.fatbin" if w in stems else w for w in nvcc]))
     steps.pop("rm", None)
     if sorted(steps) != ["compile", "fatbinary", "nvlink"]:

@@ -14,7 +14,7 @@ from pants_cuda.sandbox.tool import Tool
 
 def _rewrite(path: str, text: str, *, swapped: bool) -> None:
     Path(path).unlink()  # Pants may have linked it from its store.
-    Path(path).write_bytes((wide.swap(text) if swapped else text).encode("latin-1"))
+    Path(path).write_bytes((wide.swap_wide_types(text) if swapped else text).encode("latin-1"))
 
 
 @dataclass(frozen=True)

@@ -10,12 +10,12 @@ from pants_cuda.compile.mingw.preprocessed import user_tokens
 from pants_cuda.compile.mingw.records import with_windows_layout
 from pants_cuda.compile.nvcc.front_tool import (
     FrontJob,
-    Preprocessed,
+    PreprocessedSource,
     finish_step,
     for_each,
     remarks_in,
 )
-from pants_cuda.compile.nvcc.nvcc_plan import Preprocess, UnknownPlan, parse_plan
+from pants_cuda.compile.nvcc.nvcc_plan import PreprocessStep, UnknownPlan, parse_plan
 from pants_cuda.errors import CudaError
 from pants_cuda.sandbox import commands
 from pants_cuda.sandbox.tool import Tool
@@ -26,11 +26,11 @@ _FRONT_END_FLAGS = (
 )
 
 
-def _adapted(argv: tuple[str, ...]) -> tuple[str, ...]:
+def _adapted_for_windows(argv: tuple[str, ...]) -> tuple[str, ...]:
     return (argv[0], *_FRONT_END_FLAGS, *argv[1:])
 
 
-def preprocess_for_windows(job: FrontJob) -> Preprocessed:
+def preprocess_for_windows(job: FrontJob) -> PreprocessedSource:
     printed = dry_run(job.nvcc)
     try:
         plan = parse_plan(printed)
@@ -41,12 +41,14 @@ def preprocess_for_windows(job: FrontJob) -> Preprocessed:
             ' with conditional={"os==linux": ...}.'
         ) from None
     plan = plan._replace(
-        front=plan.front._replace(argv=_adapted(plan.front.argv)),
-        devices=tuple(device._replace(argv=_adapted(device.argv)) for device in plan.devices),
+        front=plan.front._replace(argv=_adapted_for_windows(plan.front.argv)),
+        devices=tuple(
+            device._replace(argv=_adapted_for_windows(device.argv)) for device in plan.devices
+        ),
     )
-    uses = wide.Uses(char16_is_host_only=wide.HOST_ONLY in job.macros)
+    uses = wide.WideTypeUses(char16_is_host_only=wide.HOST_ONLY in job.macros)
 
-    def preprocess(step: Preprocess) -> str:
+    def preprocess(step: PreprocessStep) -> str:
         output = commands.run(step.argv)
         text = Path(step.output).read_bytes().decode("latin-1")
         tokens = list(user_tokens(text))
@@ -58,14 +60,14 @@ def preprocess_for_windows(job: FrontJob) -> Preprocessed:
     # Only now, as all passes must agree and any one of them may be the only one to use a type.
     swapped = uses.must_swap()
 
-    def finish(step: Preprocess) -> str:
+    def finish(step: PreprocessStep) -> str:
         if swapped:
             text = Path(step.output).read_bytes().decode("latin-1")
-            Path(step.output).write_bytes(wide.swap(text).encode("latin-1"))
+            Path(step.output).write_bytes(wide.swap_wide_types(text).encode("latin-1"))
         return finish_step(plan, step)
 
     messages += for_each(plan.preprocess, finish)
-    return Preprocessed(plan, (remarks_in(printed), *messages), swapped)
+    return PreprocessedSource(plan, (remarks_in(printed), *messages), swapped)
 
 
 PREPROCESS_FOR_WINDOWS = Tool(preprocess_for_windows)

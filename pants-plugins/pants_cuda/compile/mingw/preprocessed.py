@@ -36,7 +36,7 @@ def user_tokens(text: str) -> Iterator[Token]:
             yield from (Token(m[0], m.start()) for m in _TOKEN.finditer(text, marker.end(), end))
 
 
-def place_of(text: str, token: Token) -> str:
+def position_of(text: str, token: Token) -> str:
     """A token's file and line."""
     *_, marker = _MARKER.finditer(text, 0, token.start)
     line = int(marker[1]) + text.count("\n", marker.end() + 1, token.start)

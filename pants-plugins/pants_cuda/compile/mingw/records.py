@@ -12,7 +12,7 @@ import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
-from pants_cuda.compile.mingw.preprocessed import Token, place_of
+from pants_cuda.compile.mingw.preprocessed import Token, position_of
 from pants_cuda.errors import CudaError
 
 _KEYS = {"struct", "class", "union"}
@@ -76,7 +76,7 @@ def with_windows_layout(text: str, tokens: list[Token]) -> str:
     return "".join((*pieces, text[start:]))
 
 
-def _plain(tokens: Iterable[Token]) -> list[str]:
+def _bare_words(tokens: Iterable[Token]) -> list[str]:
     """The words less attributes and template parameters.
 
     Their brackets and keywords would mislead.
@@ -100,7 +100,7 @@ def _plain(tokens: Iterable[Token]) -> list[str]:
 
 
 def _key_of(head: list[Token]) -> str | None:
-    words = _plain(head)
+    words = _bare_words(head)
     key = next((word for word in words if word in _KEYS or word in ("enum", "(", "=")), None)
     if key not in _KEYS:
         return None
@@ -126,7 +126,7 @@ def _records(tokens: list[Token]) -> Iterator[_Scope]:
                 ends = (at for at, later in enumerate(following) if later.text == ";")
                 scope.head += following[: next(ends, None)]
                 yield scope
-            if scopes[-1].key and (scope.key or not _opens_a_body(_plain(scope.head))):
+            if scopes[-1].key and (scope.key or not _opens_a_body(_bare_words(scope.head))):
                 scopes[-1].statement.append(token)
             else:
                 scopes[-1].statement = []
@@ -173,7 +173,7 @@ def _has_storage(words: list[str]) -> bool:
 
 
 def _bit_field(member: list[Token]) -> _BitField | None:
-    words = [word for word in _plain(member) if word not in _QUALIFIERS]
+    words = [word for word in _bare_words(member) if word not in _QUALIFIERS]
     if "}" in words and words[0] in ("enum", *_KEYS):
         inline = words.index("}")
         # An enum defined in place. Its underlying type, if stated, follows a colon.
@@ -189,9 +189,9 @@ def _bit_field(member: list[Token]) -> _BitField | None:
 
 
 def _insertions(text: str, record: _Scope) -> Iterator[tuple[int, str]]:
-    members = [member for member in record.members if _has_storage(_plain(member))]
+    members = [member for member in record.members if _has_storage(_bare_words(member))]
     for member in members:
-        words = _plain(member)
+        words = _bare_words(member)
         if _VA_LIST & set(words) and not {"*", "&"} & set(words):
             raise _va_list_error(text, member[0])
     fields = [_bit_field(member) for member in members]
@@ -221,7 +221,7 @@ def _refuse_unusual(
     named_units: set[int | str],
 ) -> None:
     words = [token.text for token in (*record.head, *current.tokens)]
-    own = _plain(current.tokens)
+    own = _bare_words(current.tokens)
     if _OWN_LAYOUT & set(words) or _is_packed(text, current.tokens[0].start):
         fault = "a bit-field in a packed struct"
     elif current.zero_width and not (previous and previous.type == current.type):
@@ -233,7 +233,7 @@ def _refuse_unusual(
     else:
         return
     raise CudaError(
-        f"{place_of(text, current.tokens[0])}: error: for win_amd64, the host and the device lay"
+        f"{position_of(text, current.tokens[0])}: error: for win_amd64, the host and the device lay"
         f" out {fault} differently. Use whole integers and masks, or keep the struct out of CUDA"
         " sources."
     )
@@ -263,7 +263,7 @@ def _refuse_size_of_va_list(text: str, tokens: list[Token]) -> None:
 
 def _va_list_error(text: str, token: Token) -> CudaError:
     return CudaError(
-        f"{place_of(text, token)}: error: for win_amd64, va_list has one size on the host and"
+        f"{position_of(text, token)}: error: for win_amd64, va_list has one size on the host and"
         " another on the device, so a CUDA source can't measure it or hold one in a struct. Hold a"
         " pointer to it, or move this to a .cpp file."
     )

@@ -7,9 +7,15 @@ from typing import Any
 
 from pants.engine.fs import FileEntry
 
-from pants_cuda.compile.nvcc.cicc_split import BITCODE, Halves, halves_of, may_share, reports_error
-from pants_cuda.compile.nvcc.nvcc_plan import PTX, Device, NvccPlan
-from pants_cuda.compile.nvcc.placeless import without_lines
+from pants_cuda.compile.nvcc.cicc_split import (
+    BITCODE,
+    CiccHalves,
+    halves_of,
+    may_share_ptx,
+    reports_error,
+)
+from pants_cuda.compile.nvcc.nvcc_plan import PTX, CiccStep, NvccPlan
+from pants_cuda.compile.nvcc.positionless import without_line_numbers
 from pants_cuda.compile.nvcc.retarget_tool import RETARGET, SHARED_PTX, RetargetJob
 from pants_cuda.compile.source import SourceRequest
 from pants_cuda.compile.thin.thinner import without_false_warnings
@@ -24,27 +30,27 @@ from pants_cuda.sandbox.steps import Steps
 class CiccRequest:
     source: SourceRequest
     plan: NvccPlan
-    device: Device
+    device: CiccStep
     module_id: FileEntry
     text: FileEntry
-    placeless: FileEntry | None  # The same text, to be tried first. See `placeless.py`.
+    positionless: FileEntry | None  # The same text, to be tried first. See `positionless.py`.
 
 
 @dataclass(frozen=True)
-class Translated:
+class CiccResult:
     stub: FileEntry
     code: FileEntry  # At `BITCODE` or at `PTX`.
     printed: tuple[str, ...]
     milliseconds: int
-    placeless: bool = False
+    positionless: bool = False
 
 
-def _worked(reply: Reply[str], *outputs: str) -> bool:
+def _step_succeeded(reply: Reply[str], *outputs: str) -> bool:
     written = reply.refusal is None and all(path in reply.run.files for path in outputs)
     return written and not reports_error(reply.answer)
 
 
-async def _whole(request: CiccRequest) -> Translated:
+async def _run_whole_cicc(request: CiccRequest) -> CiccResult:
     """Runs cicc in one piece.
 
     This also has the last word on a source that either half finds fault with.
@@ -56,10 +62,10 @@ async def _whole(request: CiccRequest) -> Translated:
         source.nvcc_sandbox((request.text, request.module_id), device.ptx, device.stub),
     )
     printed, ptx = source.answer_of(reply), moved(reply.output(device.ptx), PTX)
-    return Translated(reply.output(device.stub), ptx, (printed,), reply.run.milliseconds)
+    return CiccResult(reply.output(device.stub), ptx, (printed,), reply.run.milliseconds)
 
 
-async def _parse(request: CiccRequest, halves: Halves, text: FileEntry) -> Translated | None:
+async def _parse(request: CiccRequest, halves: CiccHalves, text: FileEntry) -> CiccResult | None:
     source, device = request.source, request.device
     inputs = (moved(text, request.text.path), request.module_id)
     reply = await run_steps(
@@ -67,28 +73,28 @@ async def _parse(request: CiccRequest, halves: Halves, text: FileEntry) -> Trans
         source.describe("Parse", f" for {device.arch}"),
         source.nvcc_sandbox(inputs, BITCODE, device.stub),
     )
-    if not _worked(reply, BITCODE, device.stub):
+    if not _step_succeeded(reply, BITCODE, device.stub):
         return None
     stub, bitcode = reply.output(device.stub), reply.output(BITCODE)
     printed = without_false_warnings(reply.answer) if source.thinner else reply.answer
-    return Translated(stub, bitcode, (printed,), reply.run.milliseconds, text != request.text)
+    return CiccResult(stub, bitcode, (printed,), reply.run.milliseconds, text != request.text)
 
 
 @rule
-async def run_front_end(request: CiccRequest) -> Translated:
+async def run_front_end(request: CiccRequest) -> CiccResult:
     """Runs cicc as far as the bitcode, or on to the PTX where it can't be split."""
     halves = halves_of(request.device) if request.source.split_cicc else None
     if halves is None:
-        return await _whole(request)
-    if request.placeless and not halves.records_lines:
-        parsed = await _parse(request, halves, request.placeless)
+        return await _run_whole_cicc(request)
+    if request.positionless and not halves.records_lines:
+        parsed = await _parse(request, halves, request.positionless)
         # A warning is of little use without its line.
         if parsed and not any(parsed.printed):
             return parsed
-    return await _parse(request, halves, request.text) or await _whole(request)
+    return await _parse(request, halves, request.text) or await _run_whole_cicc(request)
 
 
-async def _both_ends(request: CiccRequest, front: Translated) -> Translated:
+async def _both_ends(request: CiccRequest, front: CiccResult) -> CiccResult:
     source, halves = request.source, halves_of(request.device)
     if front.code.path == PTX or halves is None:
         return front
@@ -97,23 +103,23 @@ async def _both_ends(request: CiccRequest, front: Translated) -> Translated:
         source.describe("Compile", f" for {request.device.arch}"),
         source.nvcc_sandbox((front.code,), PTX),
     )
-    if not _worked(reply, PTX):
-        return await _whole(request)
-    printed = without_lines(reply.answer) if front.placeless else reply.answer
+    if not _step_succeeded(reply, PTX):
+        return await _run_whole_cicc(request)
+    printed = without_line_numbers(reply.answer) if front.positionless else reply.answer
     took = front.milliseconds + reply.run.milliseconds
-    return Translated(front.stub, reply.output(PTX), (*front.printed, printed), took)
+    return CiccResult(front.stub, reply.output(PTX), (*front.printed, printed), took)
 
 
 def _sm_of(request: CiccRequest) -> int:
     return int(request.device.arch.removeprefix("compute_"))
 
 
-async def make_ptx(request: CiccRequest, others: tuple[CiccRequest, ...]) -> Translated:
+async def make_ptx(request: CiccRequest, others: tuple[CiccRequest, ...]) -> CiccResult:
     """Makes the PTX for one virtual architecture.
 
     It takes the PTX of the oldest of `others` that has the same bitcode, if any has.
     """
-    older = [other for other in others if may_share(other.device, request.device)]
+    older = [other for other in others if may_share_ptx(other.device, request.device)]
     older.sort(key=_sm_of)
     own, *fronts = await concurrently(run_front_end(r, **implicitly()) for r in (request, *older))
     for other, front in zip(older, fronts):

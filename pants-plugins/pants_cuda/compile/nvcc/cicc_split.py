@@ -10,7 +10,7 @@ from __future__ import annotations
 import re
 from typing import NamedTuple
 
-from pants_cuda.compile.nvcc.nvcc_plan import PTX, Device
+from pants_cuda.compile.nvcc.nvcc_plan import PTX, CiccStep
 from pants_cuda.sandbox.layout import WORK
 
 BITCODE = f"{WORK}/code.bc"
@@ -37,7 +37,7 @@ _ERROR = re.compile(r"\berror( #[\w-]+)? ?:|errors? detected", re.IGNORECASE)
 _VOLTA = 70
 
 
-class Halves(NamedTuple):
+class CiccHalves(NamedTuple):
     front: tuple[str, ...]  # Writes `BITCODE` and the host's stubs.
     back: tuple[str, ...]  # Writes `PTX`.
 
@@ -46,7 +46,7 @@ class Halves(NamedTuple):
         return "-generate-line-info" in self.back
 
 
-def halves_of(device: Device) -> Halves | None:
+def halves_of(device: CiccStep) -> CiccHalves | None:
     """The commands of cicc's front end and back end.
 
     None if cicc has a flag that might mean something else to its halves.
@@ -72,7 +72,7 @@ def halves_of(device: Device) -> Halves | None:
             front.append(word)
         else:
             return None
-    return Halves((*front, "-o", BITCODE), (*back, BITCODE, "-o", PTX))
+    return CiccHalves((*front, "-o", BITCODE), (*back, BITCODE, "-o", PTX))
 
 
 def reports_error(printed: str) -> bool:
@@ -80,7 +80,7 @@ def reports_error(printed: str) -> bool:
     return bool(_ERROR.search(printed))
 
 
-def may_share(older: Device, newer: Device) -> bool:
+def may_share_ptx(older: CiccStep, newer: CiccStep) -> bool:
     """Whether the PTX that is made for one is sound for the other, given the same bitcode."""
     first, second = (device.arch.removeprefix("compute_") for device in (older, newer))
     if not (first.isdigit() and second.isdigit()):

@@ -11,8 +11,8 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
-from pants_cuda.compile.nvcc import placeless
-from pants_cuda.compile.nvcc.nvcc_plan import NvccPlan, Preprocess, UnknownPlan, parse_plan
+from pants_cuda.compile.nvcc import positionless
+from pants_cuda.compile.nvcc.nvcc_plan import NvccPlan, PreprocessStep, UnknownPlan, parse_plan
 from pants_cuda.sandbox import commands
 from pants_cuda.sandbox.tool import Tool, threads
 
@@ -24,26 +24,28 @@ class FrontJob:
 
 
 @dataclass(frozen=True)
-class Preprocessed:
+class PreprocessedSource:
     plan: NvccPlan | None  # None if nvcc's plan can't be followed. `messages` then says why.
     messages: tuple[str, ...]
     wide_types_swapped: bool = False  # For Windows: see `mingw/wide.py`.
 
 
-def finish_step(plan: NvccPlan, step: Preprocess) -> str:
+def finish_step(plan: NvccPlan, step: PreprocessStep) -> str:
     """Replaces the preprocessed text with what later stages read."""
     is_host = step.output == plan.front.input
     output = commands.run(plan.front.argv) if is_host else ""
     commands.pack(plan.front.host_source if is_host else step.output)
-    if not is_host and (text := placeless.without_places(Path(step.output).read_bytes())):
-        commands.write_packed(step.output + placeless.SUFFIX, text)
+    if not is_host and (text := positionless.without_positions(Path(step.output).read_bytes())):
+        commands.write_packed(step.output + positionless.SUFFIX, text)
     os.remove(step.output)
     if is_host:
         os.remove(plan.front.host_source)
     return output
 
 
-def for_each(passes: Sequence[Preprocess], action: Callable[[Preprocess], str]) -> list[str]:
+def for_each(
+    passes: Sequence[PreprocessStep], action: Callable[[PreprocessStep], str]
+) -> list[str]:
     with ThreadPoolExecutor(threads()) as pool:
         return list(pool.map(action, passes))
 
@@ -52,16 +54,16 @@ def remarks_in(dry_run: str) -> str:
     return "\n".join(line for line in dry_run.splitlines() if not line.startswith("#$"))
 
 
-def preprocess(job: FrontJob) -> Preprocessed:
+def preprocess(job: FrontJob) -> PreprocessedSource:
     text = commands.run([*job.nvcc, "--dryrun"])
     try:
         plan = parse_plan(text)
     except UnknownPlan as unknown:
-        return Preprocessed(None, (str(unknown),))
+        return PreprocessedSource(None, (str(unknown),))
     printed = for_each(
         plan.preprocess, lambda step: commands.run(step.argv) + finish_step(plan, step)
     )
-    return Preprocessed(plan, (remarks_in(text), *printed))
+    return PreprocessedSource(plan, (remarks_in(text), *printed))
 
 
 PREPROCESS = Tool(preprocess)

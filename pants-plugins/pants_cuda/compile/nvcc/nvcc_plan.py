@@ -30,12 +30,12 @@ class UnknownPlan(Exception):
     pass
 
 
-class Preprocess(NamedTuple):
+class PreprocessStep(NamedTuple):
     argv: tuple[str, ...]
     output: str
 
 
-class Front(NamedTuple):
+class CudafeStep(NamedTuple):
     """cudafe++, which splits off the host code."""
 
     argv: tuple[str, ...]
@@ -44,7 +44,7 @@ class Front(NamedTuple):
     module_id: str
 
 
-class Device(NamedTuple):
+class CiccStep(NamedTuple):
     """cicc, which writes PTX and the host's stubs for kernels."""
 
     argv: tuple[str, ...]
@@ -54,7 +54,7 @@ class Device(NamedTuple):
     stub: str
 
 
-class Assemble(NamedTuple):
+class PtxasStep(NamedTuple):
     """ptxas. Its command names `PTX` and `CUBIN`, so that only the PTX's text is in its key."""
 
     argv: tuple[str, ...]
@@ -64,10 +64,10 @@ class Assemble(NamedTuple):
 
 
 class NvccPlan(NamedTuple):
-    preprocess: tuple[Preprocess, ...]
-    front: Front
-    devices: tuple[Device, ...]
-    assemblies: tuple[Assemble, ...]
+    preprocess: tuple[PreprocessStep, ...]
+    front: CudafeStep
+    devices: tuple[CiccStep, ...]
+    assemblies: tuple[PtxasStep, ...]
     finish: tuple[tuple[str, ...], tuple[str, ...]]  # fatbinary, then gcc.
     stub: str  # The one that the host code includes.
     env: tuple[tuple[str, str], ...]
@@ -75,18 +75,20 @@ class NvccPlan(NamedTuple):
 
 def parse_plan(text: str) -> NvccPlan:
     variables, steps = read_steps(text)
-    preprocess = tuple(Preprocess(tuple(a), _value(a, "-o")) for a in steps.pop("preprocess", []))
-    front_argv = _only(steps, "cudafe++")
-    front = Front(
+    preprocess = tuple(
+        PreprocessStep(tuple(a), _value(a, "-o")) for a in steps.pop("preprocess", [])
+    )
+    front_argv = _only_step(steps, "cudafe++")
+    front = CudafeStep(
         tuple(front_argv),
         front_argv[-1],
         _value(front_argv, "--gen_c_file_name"),
         _value(front_argv, "--module_id_file_name"),
     )
     _check_files(front.argv, front.input, front.host_source, front.module_id)
-    devices = tuple(map(_device, steps.pop("cicc", [])))
-    assemblies = tuple(map(_assemble, steps.pop("ptxas", [])))
-    finish = tuple(_only(steps, "fatbinary")), tuple(_only(steps, "compile"))
+    devices = tuple(map(_read_cicc_step, steps.pop("cicc", [])))
+    assemblies = tuple(map(_read_ptxas_step, steps.pop("ptxas", [])))
+    finish = tuple(_only_step(steps, "fatbinary")), tuple(_only_step(steps, "compile"))
     stub = f"{WORK}/{_value(front.argv, '--stub_file_name')}"
 
     read = sorted((front.input, *(device.input for device in devices)))
@@ -138,7 +140,7 @@ def _split(line: str) -> list[str]:
     return argv
 
 
-def _only(steps: dict[str, list[list[str]]], name: str) -> list[str]:
+def _only_step(steps: dict[str, list[list[str]]], name: str) -> list[str]:
     found = steps.pop(name, [])
     if len(found) != 1:
         raise UnknownPlan(f"it has {len(found)} {name} steps")
@@ -157,21 +159,21 @@ def _check_files(argv: Sequence[str], *known: str) -> None:
             raise UnknownPlan(f"{posixpath.basename(argv[0])} also uses {argument}")
 
 
-def _one_ending(argv: list[str], suffix: str) -> str:
+def _only_word_ending(argv: list[str], suffix: str) -> str:
     found = [argument for argument in argv if argument.endswith(suffix)]
     if len(found) != 1:
         raise UnknownPlan(f"{posixpath.basename(argv[0])} has no single {suffix} file")
     return found[0]
 
 
-def _device(argv: list[str]) -> Device:
+def _read_cicc_step(argv: list[str]) -> CiccStep:
     if "-show-src" in argv:
         raise UnknownPlan("cicc reads the sources themselves")
-    device = Device(
+    device = CiccStep(
         tuple(argv),
         _value(argv, "-arch"),
-        _one_ending(argv, ".ii"),
-        _one_ending(argv, ".ptx"),
+        _only_word_ending(argv, ".ii"),
+        _only_word_ending(argv, ".ptx"),
         _value(argv, "--stub_file_name"),
     )
     others = (_value(argv, option) for option in _CICC_FILES)
@@ -179,11 +181,11 @@ def _device(argv: list[str]) -> Device:
     return device
 
 
-def _assemble(argv: list[str]) -> Assemble:
-    ptx, cubin = _one_ending(argv, ".ptx"), _one_ending(argv, ".cubin")
+def _read_ptxas_step(argv: list[str]) -> PtxasStep:
+    ptx, cubin = _only_word_ending(argv, ".ptx"), _only_word_ending(argv, ".cubin")
     sms = [argument[len("-arch=") :] for argument in argv if argument.startswith("-arch=")]
     _check_files(argv, ptx, cubin)
     if len(sms) != 1:
         raise UnknownPlan("ptxas has no single -arch")
     renamed = [{ptx: PTX, cubin: CUBIN}.get(argument, argument) for argument in argv]
-    return Assemble(tuple(renamed), sms[0], ptx, cubin)
+    return PtxasStep(tuple(renamed), sms[0], ptx, cubin)

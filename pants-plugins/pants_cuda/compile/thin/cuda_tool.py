@@ -10,8 +10,8 @@ import os
 from dataclasses import dataclass
 
 from pants_cuda.compile.nvcc.cicc_split import halves_of
-from pants_cuda.compile.nvcc.front_tool import Preprocessed, finish_step, for_each, remarks_in
-from pants_cuda.compile.nvcc.nvcc_plan import Preprocess, UnknownPlan, parse_plan
+from pants_cuda.compile.nvcc.front_tool import PreprocessedSource, finish_step, for_each, remarks_in
+from pants_cuda.compile.nvcc.nvcc_plan import PreprocessStep, UnknownPlan, parse_plan
 from pants_cuda.compile.thin.thinner import FOR_DEVICE, FOR_HOST, thin_command
 from pants_cuda.errors import CudaError
 from pants_cuda.sandbox import commands
@@ -24,7 +24,7 @@ class ThinJob:
     thins_host: bool
 
 
-def preprocess_and_thin(job: ThinJob) -> Preprocessed:
+def preprocess_and_thin(job: ThinJob) -> PreprocessedSource:
     text = commands.run([*job.nvcc, "--dryrun"])
     try:
         plan = parse_plan(text)
@@ -33,7 +33,7 @@ def preprocess_and_thin(job: ThinJob) -> Preprocessed:
     if not all(map(halves_of, plan.devices)):
         raise CudaError("cicc has a flag with which thinning hasn't been compared")
 
-    def run(step: Preprocess) -> str:
+    def run(step: PreprocessStep) -> str:
         printed, is_host = commands.run(step.argv), step.output == plan.front.input
         if job.thins_host or not is_host:
             commands.run(
@@ -45,7 +45,7 @@ def preprocess_and_thin(job: ThinJob) -> Preprocessed:
         os.remove(step.output)
         return printed
 
-    return Preprocessed(plan, (remarks_in(text), *for_each(plan.preprocess, run)))
+    return PreprocessedSource(plan, (remarks_in(text), *for_each(plan.preprocess, run)))
 
 
 PREPROCESS_AND_THIN = Tool(preprocess_and_thin)

@@ -10,7 +10,7 @@ from __future__ import annotations
 import re
 from pathlib import Path
 
-from pants_cuda.compile.nvcc.nvcc_plan import Front
+from pants_cuda.compile.nvcc.nvcc_plan import CudafeStep
 from pants_cuda.errors import CudaError
 from pants_cuda.sandbox import commands
 from pants_cuda.sandbox.steps import Steps
@@ -22,7 +22,7 @@ _LAUNCHES_NOTHING = b"::cudaLaunchKernel(0, 0, 0, 0, 0, 0);"
 _REFUSES = rb'__asm__(".error \"a kernel has no device code\"");'
 
 
-def _refusing(stub: re.Match[bytes]) -> bytes:
+def _refusing_stub(stub: re.Match[bytes]) -> bytes:
     if stub[2] != b";" and _LAUNCHES_NOTHING not in stub[2]:
         raise CudaError(
             f"cudafe++ has written a kernel's stub in an unknown form: {stub[0]!r:.400}"
@@ -31,13 +31,13 @@ def _refusing(stub: re.Match[bytes]) -> bytes:
 
 
 def with_refusing_stubs(host_source: bytes) -> bytes:
-    checked = _STUB.sub(_refusing, host_source)
+    checked = _STUB.sub(_refusing_stub, host_source)
     if _LAUNCHES_NOTHING in checked:
         raise CudaError("cudafe++ has written a kernel's stub under an unknown name")
     return checked
 
 
-def split_off_host_code(front: Front) -> str:
+def split_off_host_code(front: CudafeStep) -> str:
     printed = commands.run_all(Steps((front.argv,), packed=(front.input,)))
     host_source = with_refusing_stubs(Path(front.host_source).read_bytes())
     commands.write_packed(front.host_source, host_source)

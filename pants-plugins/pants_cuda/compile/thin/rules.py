@@ -10,7 +10,7 @@ from pants.util.frozendict import FrozenDict
 from pants.util.logging import LogLevel
 
 from pants_cuda.compile import command
-from pants_cuda.compile.nvcc.front_tool import Preprocessed
+from pants_cuda.compile.nvcc.front_tool import PreprocessedSource
 from pants_cuda.compile.source import SourceRequest
 from pants_cuda.compile.thin import thinner
 from pants_cuda.compile.thin.cuda_tool import PREPROCESS_AND_THIN, ThinJob
@@ -70,7 +70,7 @@ def without_headers(request: SourceRequest) -> SourceRequest:
     return replace(request, mounts=FrozenDict(mounts), files=tuple(files))
 
 
-async def preprocess_cuda(request: SourceRequest, steps: Steps) -> Reply[Preprocessed]:
+async def preprocess_cuda(request: SourceRequest, steps: Steps) -> Reply[PreprocessedSource]:
     return await run_tool(
         PREPROCESS_AND_THIN,
         ThinJob(steps.commands[0], not command.wants_debug_info(request.unit.settings)),
@@ -80,7 +80,7 @@ async def preprocess_cuda(request: SourceRequest, steps: Steps) -> Reply[Preproc
     )
 
 
-async def run_cudafe(request: SourceRequest, first: Reply[Preprocessed]) -> Reply[str]:
+async def run_cudafe(request: SourceRequest, first: Reply[PreprocessedSource]) -> Reply[str]:
     """Runs cudafe++, which writes the module's id, and the host's source in packed form."""
     assert first.answer.plan
     front = first.answer.plan.front

@@ -64,7 +64,7 @@ async def before_each_run(request: BeforeEachRun) -> WorkunitsCallbackFactory:
     return WorkunitsCallbackFactory(_before_each_run)
 
 
-async def _misread(stamps: dict[str, Stamp]) -> list[str]:
+async def _misread_files(stamps: dict[str, Stamp]) -> list[str]:
     files = sorted(path for path, stamp in stamps.items() if not stat.S_ISDIR(stamp.mode))
     if not files:
         return []
@@ -77,7 +77,7 @@ async def _misread(stamps: dict[str, Stamp]) -> list[str]:
     ]
 
 
-async def _unlisted(stamps: dict[str, Stamp], suffixes: set[str]) -> list[str]:
+async def _unlisted_paths(stamps: dict[str, Stamp], suffixes: set[str]) -> list[str]:
     """What a glob would miss, as Pants hasn't seen it appear."""
     new = [
         path
@@ -100,9 +100,9 @@ async def ensure_fresh(paths: Iterable[str], *, globbed: bool = False) -> None:
     """
     paths = set(paths)
     doubted = LEDGER.doubtful(paths)
-    stale = await _misread(doubted)
+    stale = await _misread_files(doubted)
     if globbed:
-        stale += await _unlisted(doubted, {posixpath.splitext(path)[1] for path in paths})
+        stale += await _unlisted_paths(doubted, {posixpath.splitext(path)[1] for path in paths})
     # First, so that a file that Pants ignores can't make the rule start again for ever.
     LEDGER.trust(doubted)
     if stale:
@@ -136,15 +136,15 @@ async def watch_targets(request: WatchRequest, options: GlobalOptions) -> Fresh:
 
 
 @dataclass(frozen=True)
-class LastCheckRequest:
+class CheckAfterBuildRequest:
     built: Hashable  # What was made, so that each result gets a check after it.
 
 
 @rule
-async def check_last(request: LastCheckRequest, run: RunId) -> Fresh:
+async def check_after_build(request: CheckAfterBuildRequest, run: RunId) -> Fresh:
     """Has Pants read again what was edited while the build ran."""
     changed = {path: s for path, s in LEDGER.changed().items() if not stat.S_ISDIR(s.mode)}
-    stale = await _misread(changed)
+    stale = await _misread_files(changed)
     LEDGER.trust(changed)
     if stale:
         _read_again(stale)

@@ -24,10 +24,10 @@ from pants_cuda.engine.compat.api import (
     implicitly,
     rule,
 )
-from pants_cuda.engine.remote import origins
+from pants_cuda.engine.download_rules import FolderDownloadRequest, store_download
+from pants_cuda.engine.remote import file_makers
 from pants_cuda.engine.remote.engine_failures import is_local, with_advice
-from pants_cuda.engine.remote.origin_rules import fingerprints, note_origin
-from pants_cuda.engine.stage_rules import StageRequest, stage_folder
+from pants_cuda.engine.remote.file_maker_rules import fingerprints, note_file_maker
 from pants_cuda.errors import CudaError
 
 logger = logging.getLogger(__name__)
@@ -36,7 +36,7 @@ logger = logging.getLogger(__name__)
 _ROUNDS = 3
 
 
-def _anew(process: Process, number: int) -> Process:
+def _as_new_process(process: Process, number: int) -> Process:
     """A new process to the engine, with the same cache key."""
     delay = process.remote_cache_speculation_delay_millis + number
     return replace(process, remote_cache_speculation_delay_millis=delay)
@@ -51,7 +51,7 @@ async def _makers_behind(process: Process) -> dict[Hashable, set[Hashable]]:
         if isinstance(step, Process):
             for digest in (step.input_digest, *step.immutable_input_digests.values()):
                 if digest not in of_digest:
-                    of_digest[digest] = origins.makers_of(await fingerprints(digest))
+                    of_digest[digest] = file_makers.makers_of(await fingerprints(digest))
                 needs[step] |= of_digest[digest]
             new = [maker for maker in needs[step] if maker not in needs]
             needs.update((maker, set()) for maker in new)
@@ -61,10 +61,10 @@ async def _makers_behind(process: Process) -> dict[Hashable, set[Hashable]]:
 
 
 async def _make_inputs_again(process: Process, number: int) -> None:
-    for wave in origins.in_waves(await _makers_behind(process)):
-        fetches = [replace(s, round=number) for s in wave if isinstance(s, StageRequest)]
-        steps = [_anew(step, number) for step in wave if isinstance(step, Process)]
-        await concurrently(stage_folder(fetch, **implicitly()) for fetch in fetches)
+    for wave in file_makers.in_waves(await _makers_behind(process)):
+        fetches = [replace(s, round=number) for s in wave if isinstance(s, FolderDownloadRequest)]
+        steps = [_as_new_process(step, number) for step in wave if isinstance(step, Process)]
+        await concurrently(store_download(fetch, **implicitly()) for fetch in fetches)
         await concurrently(execute_process(step, **implicitly()) for step in steps)
 
 
@@ -74,38 +74,38 @@ async def execute_with_remote(process: Process, *, here: bool = False) -> Fallib
             if number:
                 await _make_inputs_again(process, number)
             if here:
-                result = await execute_locally(_anew(process, number))
+                result = await execute_locally(_as_new_process(process, number))
             else:
-                result = await execute_process(_anew(process, number), **implicitly())
+                result = await execute_process(_as_new_process(process, number), **implicitly())
         except IntrinsicError as error:
             failure = str(error)
             if is_local(failure):
                 break
             logger.debug(f"Making the inputs of `{process.description}` again, after: {failure}")
             continue
-        await note_origin(process, result)
+        await note_file_maker(process, result)
         return result
     raise CudaError(f"`{process.description}` could not be run: {with_advice(failure)}")
 
 
 @dataclass(frozen=True)
-class DownloadRequest:
+class LocalCopyRequest:
     digest: Digest
     address: str
 
 
 @dataclass(frozen=True)
-class Downloaded:
+class LocalCopy:
     pass
 
 
 @rule
-async def download(request: DownloadRequest) -> Downloaded:
+async def ensure_local_copy(request: LocalCopyRequest) -> LocalCopy:
     """Makes sure that this machine has the files of a digest.
 
     It is for files that Pants itself will write out, at a point where nothing could recover.
     """
-    if origins.makers_of(await fingerprints(request.digest)):
+    if file_makers.makers_of(await fingerprints(request.digest)):
         process = Process(
             ("/bin/sh", "-c", ":"),
             description=f"Download the files of {request.address}",
@@ -114,7 +114,7 @@ async def download(request: DownloadRequest) -> Downloaded:
             cache_scope=ProcessCacheScope.PER_RESTART_SUCCESSFUL,
         )
         await execute_with_remote(process, here=True)
-    return Downloaded()
+    return LocalCopy()
 
 
 def rules() -> Any:

@@ -27,11 +27,11 @@ from pants_cuda.engine.remote.shard_tool import (
     PACK,
     PARTIAL,
     UNPACK,
-    Packing,
-    Step,
+    PackJob,
+    ShardStep,
     title_of,
 )
-from pants_cuda.engine.replies import Finished
+from pants_cuda.engine.replies import FinishedProcess
 from pants_cuda.engine.subsystem import CudaShardSubsystem, CudaSubsystem
 
 logger = logging.getLogger(__name__)
@@ -84,7 +84,7 @@ async def find_shards(
     return Shards(FrozenDict(offered), frozenset(titles), output, platform.value)
 
 
-async def take_from_shards(shards: Shards, process: Process) -> Finished | None:
+async def take_from_shards(shards: Shards, process: Process) -> FinishedProcess | None:
     key = shard_key(process, shards.platform)
     if key not in shards.offered and title_of(process.description) in shards.titles:
         logger.info(f"The shards' `{process.description}` is from other inputs, so it runs here.")
@@ -102,21 +102,21 @@ async def take_from_shards(shards: Shards, process: Process) -> Finished | None:
             if (step.key, step.digest) == (key, digest.fingerprint):
                 printed = (step.stdout.encode("latin-1"), step.stderr.encode("latin-1"))
                 files = FrozenDict(await files_in(digest))
-                return Finished(0, *printed, digest, files, step.milliseconds)
+                return FinishedProcess(0, *printed, digest, files, step.milliseconds)
         why = reply.refusal or "it holds another step's files"
         logger.warning(f"Passing over {path}, the shards' `{process.description}`: {why}.")
     return None
 
 
-async def add_to_shard(shards: Shards, process: Process, run: Finished) -> None:
+async def add_to_shard(shards: Shards, process: Process, run: FinishedProcess) -> None:
     printed = (run.stdout.decode("latin-1"), run.stderr.decode("latin-1"))
     key = shard_key(process, shards.platform)
-    step = Step(key, process.description, run.digest.fingerprint, *printed, run.milliseconds)
+    step = ShardStep(key, process.description, run.digest.fingerprint, *printed, run.milliseconds)
     files = await add_prefix(AddPrefix(run.digest, FILES))
     description = f"Add to the shard: {process.description}"
     executables = tuple(path for path, file in run.files.items() if file.is_executable)
     assert shards.output
-    packing = Packing(step, shards.output, executables)
+    packing = PackJob(step, shards.output, executables)
     reply = await run_here(PACK, packing, description, digest=files)
     reply.check()
 

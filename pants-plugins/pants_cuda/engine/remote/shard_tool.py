@@ -29,7 +29,7 @@ _RECORD = "step.json"
 
 
 @dataclass(frozen=True)
-class Step:
+class ShardStep:
     key: str
     description: str
     digest: str  # Pants's fingerprint of all that it wrote.
@@ -44,14 +44,14 @@ def title_of(description: str) -> str:
 
 
 @dataclass(frozen=True)
-class Packing:
-    step: Step
+class PackJob:
+    step: ShardStep
     folder: str
     # The sandbox can't tell: Pants links a large file into it, and every such file is executable.
     executables: tuple[str, ...] = ()
 
 
-def pack(job: Packing) -> None:
+def pack(job: PackJob) -> None:
     """Writes a step to the shard, with its files from `FILES`."""
     folder, stem = Path(job.folder), f"v{FORMAT}-{title_of(job.step.description)}-{job.step.key}"
     partial = folder / f"{PARTIAL}{uuid.uuid4().hex}"  # Another job may be writing the same step.
@@ -82,7 +82,7 @@ def pack(job: Packing) -> None:
         ) from None
 
 
-def unpack(name: str) -> Step:
+def unpack(name: str) -> ShardStep:
     """Reads a step from a shard, and puts its files in `FILES`."""
     path = Path(name)
     try:
@@ -93,7 +93,7 @@ def unpack(name: str) -> Step:
                 os.chmod(
                     archive.extract(member), 0o755 if member.external_attr >> 16 & 0o100 else 0o644
                 )
-            return Step(**json.loads(archive.read(_RECORD)))
+            return ShardStep(**json.loads(archive.read(_RECORD)))
     except (OSError, ValueError, KeyError, TypeError, zipfile.BadZipFile) as error:
         raise CudaError(str(error)) from None
 

@@ -20,8 +20,8 @@ from pants.util.logging import LogLevel
 from pants.util.strutil import softwrap
 
 from pants_cuda.engine.compat.api import collect_rules, create_digest, goal_rule, implicitly
+from pants_cuda.engine.download_rules import NetworkRequest, network_settings
 from pants_cuda.engine.local_rules import run_here
-from pants_cuda.engine.stage_rules import NetworkRequest, network_settings
 from pants_cuda.errors import CudaError
 from pants_cuda.facts.pythons import Python
 from pants_cuda.goals.develop.venv_tool import (
@@ -33,9 +33,9 @@ from pants_cuda.goals.develop.venv_tool import (
 )
 from pants_cuda.matrix.plans import WheelPlan, WheelPlans
 from pants_cuda.matrix.project_rules import WheelRequest
-from pants_cuda.matrix.releases import runs_with, torch_requirement
 from pants_cuda.matrix.rules import WheelPlansRequest, plan_wheels
 from pants_cuda.matrix.selection import pythons_of, wheel_for, wheel_targets
+from pants_cuda.matrix.torch_releases import runs_with, torch_requirement
 from pants_cuda.plan.tags import serves
 from pants_cuda.wheel.rules import build_wheel
 

@@ -187,14 +187,14 @@ def label_pages(label: str, projects: Iterable[str], links: Sequence[FileLink]) 
     }
 
 
-class Addresses(NamedTuple):
+class IndexAddresses(NamedTuple):
     """The indexes that the install lines name."""
 
     ours: str | None = None
     torch: str | None = None  # Of the index that has PyTorch's builds such as `+cu128`.
 
 
-def install_line(label: str, link: FileLink, addresses: Addresses) -> str:
+def install_line(label: str, link: FileLink, addresses: IndexAddresses) -> str:
     """The command that installs a wheel.
 
     It has the whole version, since pip would take a higher one from any other index.
@@ -214,7 +214,7 @@ def install_line(label: str, link: FileLink, addresses: Addresses) -> str:
 
 
 def _section(
-    label: str, project: str, links: Sequence[FileLink], addresses: Addresses
+    label: str, project: str, links: Sequence[FileLink], addresses: IndexAddresses
 ) -> list[str]:
     # Only links that `cuda-index` made say which GPUs their wheels serve.
     ours = [k for k in links if "data-gpus" in k.attributes and "data-yanked" not in k.attributes]
@@ -239,7 +239,7 @@ def _section(
 
 def front_page(
     published: Mapping[tuple[str, str], Sequence[FileLink]],
-    addresses: Addresses,
+    addresses: IndexAddresses,
     others: Iterable[FileLink],
 ) -> str:
     """The page for people, with every wheel.

@@ -22,11 +22,11 @@ class IndexJob:
 
 def update_index(job: IndexJob) -> Sequence[str]:
     from pants_cuda.goals.index import indexing
-    from pants_cuda.goals.index.index_pages import Addresses
+    from pants_cuda.goals.index.index_pages import IndexAddresses
 
     try:
         entries = [indexing.describe(Path(wheel), job.label, job.wheel_url) for wheel in job.wheels]
-        return indexing.add(Path(job.folder), entries, Addresses(job.url, job.torch_url))
+        return indexing.add(Path(job.folder), entries, IndexAddresses(job.url, job.torch_url))
     except OSError as error:
         raise CudaError(
             f"The index can't be written: {error}. Check `--output`, its permissions and the free"

@@ -28,9 +28,9 @@ from pants_cuda.goals.index.index_pages import (
     JSON,
     LABEL,
     PROJECT,
-    Addresses,
     ExistingPage,
     FileLink,
+    IndexAddresses,
 )
 from pants_cuda.goals.inspect.inspection import inspect_wheel
 from pants_cuda.sandbox.hashing import sha256_of
@@ -116,7 +116,7 @@ def _read(path: Path) -> ExistingPage:
     return ExistingPage(webencodings.decode(content, "utf-8")[0], str(path))
 
 
-def _put(path: Path, content: bytes | Path) -> None:
+def _write_by_rename(path: Path, content: bytes | Path) -> None:
     """Writes a file by a rename, so that neither a reader nor a full disk meets half of it."""
     if isinstance(content, bytes) and path.is_file() and path.read_bytes() == content:
         return
@@ -161,7 +161,7 @@ def _distinct(entries: Iterable[NewWheel]) -> list[NewWheel]:
 
 def _write_pages(folder: Path, pages: dict[str, str]) -> None:
     for name, text in pages.items():
-        _put(folder / name, text.encode())
+        _write_by_rename(folder / name, text.encode())
 
 
 def _check_adoptable(folder: Path, page: ExistingPage) -> None:
@@ -170,7 +170,7 @@ def _check_adoptable(folder: Path, page: ExistingPage) -> None:
     A project's page has to change, so another program's must be one that we can carry on.
     """
     for name in (JSON, _ORIGINAL):
-        if (folder / name).exists() and not (name == _ORIGINAL and _is_copy(folder)):
+        if (folder / name).exists() and not (name == _ORIGINAL and _original_equals_page(folder)):
             raise CudaError(
                 f"{folder / name} would be overwritten, and cuda-index didn't write it. Move it,"
                 " or give another `--output` or `--label`."
@@ -182,11 +182,11 @@ def _check_adoptable(folder: Path, page: ExistingPage) -> None:
         )
 
 
-def _is_copy(folder: Path) -> bool:
+def _original_equals_page(folder: Path) -> bool:
     return (folder / HTML).exists() and filecmp.cmp(folder / HTML, folder / _ORIGINAL, False)
 
 
-def _dated(link: FileLink, folder: Path, now: str) -> FileLink:
+def _with_time_and_size(link: FileLink, folder: Path, now: str) -> FileLink:
     """Gives a link of ours the time and size that it lacks."""
     if "data-gpus" not in link.attributes:
         return link
@@ -197,11 +197,11 @@ def _dated(link: FileLink, folder: Path, now: str) -> FileLink:
     return link._replace(attributes=attributes)
 
 
-def _is_free(folder: Path, page: ExistingPage, kind: str, names: Sequence[str]) -> bool:
+def _may_write_pages(folder: Path, page: ExistingPage, kind: str, names: Sequence[str]) -> bool:
     return page.is_our(kind) or not any((folder / name).exists() for name in names)
 
 
-def _add(root: Path, entries: Sequence[NewWheel], addresses: Addresses) -> list[str]:
+def _add(root: Path, entries: Sequence[NewWheel], addresses: IndexAddresses) -> list[str]:
     front = _read(root / HTML)
     pages = {(p.parts[-3], p.parts[-2]): _read(p) for p in sorted(root.glob(f"*/*/{HTML}"))}
     # The folder may be a whole web site, whose other pages are none of our business.
@@ -224,32 +224,32 @@ def _add(root: Path, entries: Sequence[NewWheel], addresses: Addresses) -> list[
     # Files come before the pages that link to them.
     for entry in hosted:
         if not (root / entry.place).is_file():
-            _put(root / entry.place, entry.source)
-        _put(root / f"{entry.place}.metadata", entry.metadata)
+            _write_by_rename(root / entry.place, entry.source)
+        _write_by_rename(root / f"{entry.place}.metadata", entry.metadata)
     now = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())
     for (label, project), links in published.items():
         folder = root / label / project
         if (label, project) in adopted and (label, project) in pages:
-            _put(folder / _ORIGINAL, folder / HTML)
+            _write_by_rename(folder / _ORIGINAL, folder / HTML)
             report.append(f"Took over {label}/{project}/{HTML}, and kept it as {_ORIGINAL}.")
-        dated = [_dated(link, folder, now) for link in links]
+        dated = [_with_time_and_size(link, folder, now) for link in links]
         _write_pages(folder, index_pages.project_pages(project, dated))
     for label, page in labels.items():
         projects = sorted({project for its, project in (*pages, *published) if its == label})
-        if _is_free(root / label, page, LABEL, (HTML, JSON)):
+        if _may_write_pages(root / label, page, LABEL, (HTML, JSON)):
             _write_pages(root / label, index_pages.label_pages(label, projects, page.links))
         else:
             report.append(
                 f"Left the pages in {label}/ as they are, since cuda-index didn't write them."
             )
-    if _is_free(root, front, FRONT, (HTML,)):
+    if _may_write_pages(root, front, FRONT, (HTML,)):
         _write_pages(root, {HTML: index_pages.front_page(published, addresses, front.added_links)})
     else:
         report.append(f"Left {HTML} as it is, since cuda-index didn't write it.")
     return report
 
 
-def add(root: Path, entries: Iterable[NewWheel], addresses: Addresses) -> list[str]:
+def add(root: Path, entries: Iterable[NewWheel], addresses: IndexAddresses) -> list[str]:
     """Adds the wheels under a lock, and returns a line about each."""
     distinct = _distinct(entries)
     root.mkdir(parents=True, exist_ok=True)

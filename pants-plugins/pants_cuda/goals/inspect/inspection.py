@@ -68,7 +68,9 @@ def inspect_wheel(path: str) -> dict[str, Any]:
     except _BAD_ZIP as error:
         raise CudaError(f"{path} can't be read as a wheel: {error}. Fetch it again.") from None
     libraries = [library for library in found if library]
-    cubins, ptx = (summary.total(lib[kind] for lib in libraries) for kind in ("cubins", "ptx"))
+    cubins, ptx = (
+        summary.total_by_arch(lib[kind] for lib in libraries) for kind in ("cubins", "ptx")
+    )
     drivers = [(_family(library), library["oldest_driver"]) for library in libraries]
     return {
         "file": file_name,
@@ -160,14 +162,14 @@ def _gpus(libraries: list[dict[str, Any]]) -> list[dict[str, str]]:
             families.setdefault(_family(library), []).append(library)
     covered = []
     for capability, examples in GPUS.items():
-        ways = {_way(builds, capability) for builds in families.values()}
+        ways = {_kind_of_code_for(builds, capability) for builds in families.values()}
         if ways and None not in ways:
             label, by = "{}.{}".format(*capability), "ptx" if "ptx" in ways else "cubin"
             covered.append({"capability": label, "examples": examples, "by": by})
     return covered
 
 
-def _way(builds: list[dict[str, Any]], capability: tuple[int, int]) -> str | None:
+def _kind_of_code_for(builds: list[dict[str, Any]], capability: tuple[int, int]) -> str | None:
     for way, key in (("cubin", "cubins"), ("ptx", "ptx")):
         if any(covers(arch, capability, ptx=way == "ptx") for b in builds for arch in b[key]):
             return way

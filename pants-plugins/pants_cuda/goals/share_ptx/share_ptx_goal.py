@@ -54,7 +54,7 @@ class EvidenceRequest:
 
 
 @rule
-async def gather_evidence(request: EvidenceRequest) -> sharing.Evidence:
+async def gather_evidence(request: EvidenceRequest) -> sharing.PtxEvidence:
     # Only a staged compile keeps its PTX.
     source: SourceRequest = replace(request.source, staged=True, share_ptx=False)
     compiled = await compile_source(source, **implicitly())
@@ -64,7 +64,7 @@ async def gather_evidence(request: EvidenceRequest) -> sharing.Evidence:
     job = PtxJob({v: file.path for v, file in ptx.items()}, tuple(file.path for file in files))
     description = source.describe("Compare the PTX of")
     found = (await run_tool(COMPARE_PTX, job, description, Sandbox((*files, *ptx.values())))).answer
-    return sharing.Evidence(
+    return sharing.PtxEvidence(
         source.unit.source,
         source.unit.archs.virtuals,
         FrozenDict(found.fingerprints),
@@ -81,7 +81,7 @@ class LegEvidenceRequest:
 
 @dataclass(frozen=True)
 class LegEvidence:
-    sources: tuple[sharing.Evidence, ...]
+    sources: tuple[sharing.PtxEvidence, ...]
 
 
 @rule

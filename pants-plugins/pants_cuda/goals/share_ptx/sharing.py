@@ -15,7 +15,7 @@ _NAMES_SHOWN = 3
 
 
 @dataclass(frozen=True)
-class Evidence:
+class PtxEvidence:
     """One compiled source. Both maps are by virtual architecture, and empty for plain nvcc."""
 
     source: str
@@ -27,11 +27,11 @@ class Evidence:
 
 
 @dataclass(frozen=True)
-class Advice:
+class PtxAdvice:
     cuda: str
     platform: str
     before: Archs
-    evidence: tuple[Evidence, ...]
+    evidence: tuple[PtxEvidence, ...]
     moved: Mapping[str, str]  # Each virtual architecture that goes, with the one that serves.
     kept: Mapping[str, str]  # Each that stays although there is an older one, with the reason.
 
@@ -44,7 +44,7 @@ class Advice:
         return sum(e.milliseconds.get(v, 0) for v in virtuals for e in self.evidence) / 1000
 
 
-def advise(cuda: str, platform: str, archs: Archs, evidence: Sequence[Evidence]) -> Advice:
+def advise(cuda: str, platform: str, archs: Archs, evidence: Sequence[PtxEvidence]) -> PtxAdvice:
     moved: dict[str, str] = {}
     kept: dict[str, str] = {}
     bases: list[str] = []
@@ -62,29 +62,29 @@ def advise(cuda: str, platform: str, archs: Archs, evidence: Sequence[Evidence])
                 kept[virtual] = objections[bases[-1]]
         if virtual.isdigit() and virtual not in moved:
             bases.append(virtual)
-    return Advice(cuda, platform, archs, tuple(evidence), moved, kept)
+    return PtxAdvice(cuda, platform, archs, tuple(evidence), moved, kept)
 
 
-def _objection(base: str, virtual: str, evidence: Sequence[Evidence]) -> str:
+def _objection(base: str, virtual: str, evidence: Sequence[PtxEvidence]) -> str:
     if int(base) < _VOLTA <= int(virtual):
         return f"compute_{base} would turn off independent thread scheduling"
     users = [e for e in evidence if virtual in e.virtuals]
     if unseen := [e.source for e in users if virtual not in e.fingerprints]:
-        return f"plain nvcc keeps no PTX to compare for {_some(unseen)}"
+        return f"plain nvcc keeps no PTX to compare for {_first_few(unseen)}"
     if narrowed := [e.source for e in users if base not in e.fingerprints]:
-        return f"`only_archs` leaves compute_{base} out for {_some(narrowed)}"
+        return f"`only_archs` leaves compute_{base} out for {_first_few(narrowed)}"
     if other := [e.source for e in users if e.fingerprints[base] != e.fingerprints[virtual]]:
-        return f"its PTX differs from compute_{base}'s in {_some(other)}"
+        return f"its PTX differs from compute_{base}'s in {_first_few(other)}"
     return ""
 
 
-def _some(names: Iterable[str]) -> str:
+def _first_few(names: Iterable[str]) -> str:
     unique = sorted(set(names))
     more = len(unique) - _NAMES_SHOWN
     return ", ".join(unique[:_NAMES_SHOWN]) + (f" and {more} more" if more > 0 else "")
 
 
-def archs_value(legs: Sequence[Advice]) -> str:
+def archs_value(legs: Sequence[PtxAdvice]) -> str:
     """The advised `archs`, as Python source.
 
     It has conditions only for what the legs' lists differ by.
@@ -99,7 +99,7 @@ def archs_value(legs: Sequence[Advice]) -> str:
     return json.dumps(values, indent=4)
 
 
-def report(address: str, legs: Sequence[Advice]) -> str:
+def report(address: str, legs: Sequence[PtxAdvice]) -> str:
     blocks = ["\n".join(_leg_lines(address, leg)) for leg in legs]
     if changed := [evidence for leg in legs if leg.moved for evidence in leg.evidence]:
         blocks += [f"To share, set this on {address}:\narchs={archs_value(legs)}"]
@@ -110,7 +110,7 @@ def report(address: str, legs: Sequence[Advice]) -> str:
     return "\n\n".join(blocks)
 
 
-def _leg_lines(address: str, leg: Advice) -> Iterator[str]:
+def _leg_lines(address: str, leg: PtxAdvice) -> Iterator[str]:
     yield f"{address} (CUDA {leg.cuda}, {leg.platform})"
     for virtual in leg.before.virtuals:
         if virtual in leg.moved:
@@ -125,7 +125,7 @@ def _leg_lines(address: str, leg: Advice) -> Iterator[str]:
         yield "No SMs can share more than they do."
 
 
-def _cautions(evidence: Sequence[Evidence]) -> Iterator[str]:
+def _cautions(evidence: Sequence[PtxEvidence]) -> Iterator[str]:
     yield (
         "Shared SMs see the older __CUDA_ARCH__, so ask again after you add code that tests it or"
         " change toolkits."
@@ -133,10 +133,11 @@ def _cautions(evidence: Sequence[Evidence]) -> Iterator[str]:
     if named := [e.source for e in evidence if e.list_in_symbols]:
         yield (
             "Sharing shortens __CUDA_ARCH_LIST__, which CUB and Thrust put in the symbol names of"
-            f" {_some(named)}. Prebuilt code that passes their types to yours needs the same list."
+            f" {_first_few(named)}. Prebuilt code that passes their types to yours needs the same"
+            " list."
         )
     if readers := [file for e in evidence for file in e.list_readers]:
         yield (
             "Host code is not compared, and may choose other kernels once __CUDA_ARCH_LIST__ and"
-            f" ptxVersion change. Check their use in {_some(readers)}."
+            f" ptxVersion change. Check their use in {_first_few(readers)}."
         )

@@ -7,7 +7,7 @@ import re
 from pants_cuda.errors import CudaError
 from pants_cuda.facts.platforms import Platform
 from pants_cuda.wheel.audit.elf import audit_elf, load_policy
-from pants_cuda.wheel.audit.needs import Needs, Supplies
+from pants_cuda.wheel.audit.needs import BinaryNeeds, OutsideLibraries
 from pants_cuda.wheel.audit.pe import audit_pe
 from pants_cuda.wheel.contents import NativeMember
 
@@ -20,8 +20,8 @@ _DRIVER = re.compile(
 
 
 def audit(
-    binaries: dict[str, NativeMember], platform: Platform, abi_tag: str, supplies: Supplies
-) -> dict[str, Needs]:
+    binaries: dict[str, NativeMember], platform: Platform, abi_tag: str, outside: OutsideLibraries
+) -> dict[str, BinaryNeeds]:
     """Checks every binary, and returns what each loads, by its path."""
     file_format, machine = "PE" if platform.windows else "ELF", platform.machine
     ordered = dict(sorted(binaries.items()))
@@ -35,9 +35,9 @@ def audit(
             )
         _check_device_code(binary)
     if platform.windows:
-        return {path: audit_pe(b, ordered, abi_tag, supplies) for path, b in ordered.items()}
+        return {path: audit_pe(b, ordered, abi_tag, outside) for path, b in ordered.items()}
     policy = load_policy(platform.tag, machine)
-    return {path: audit_elf(b, ordered, policy, supplies) for path, b in ordered.items()}
+    return {path: audit_elf(b, ordered, policy, outside) for path, b in ordered.items()}
 
 
 def _refuse_driver(binary: NativeMember) -> None:

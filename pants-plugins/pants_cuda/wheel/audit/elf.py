@@ -13,7 +13,7 @@ from pants_cuda.binaries.elf import Elf
 from pants_cuda.binaries.image import open_image
 from pants_cuda.errors import CudaError
 from pants_cuda.facts.schemes import in_site_packages, installed_at
-from pants_cuda.wheel.audit.needs import Needs, Supplies
+from pants_cuda.wheel.audit.needs import BinaryNeeds, OutsideLibraries
 from pants_cuda.wheel.contents import NativeMember
 
 _DRIVER = ("libcuda.so.1", "libnvidia-ml.so.1")
@@ -42,12 +42,12 @@ def load_policy(platform: str, machine: str) -> Policy:
 
 
 def audit_elf(
-    binary: NativeMember, wheel: dict[str, NativeMember], policy: Policy, supplies: Supplies
-) -> Needs:
+    binary: NativeMember, wheel: dict[str, NativeMember], policy: Policy, outside: OutsideLibraries
+) -> BinaryNeeds:
     """Checks a binary against the policy, and returns what it loads."""
     folders = [_searched_folder(binary, rpath) for rpath in _rpaths(binary)]
     installed = {installed_at(path): member for path, member in wheel.items()}
-    needs = Needs(driver=any(name in _DRIVER for name in binary.library.needed))
+    needs = BinaryNeeds(driver=any(name in _DRIVER for name in binary.library.needed))
     for name in binary.library.needed:
         if "/" in name:
             raise CudaError(
@@ -57,9 +57,9 @@ def audit_elf(
         paths = (posixpath.normpath(posixpath.join(folder, name)) for folder in folders)
         if found := next((installed[path] for path in paths if path in installed), None):
             needs.bundled.append(found)
-        elif supplies.from_nvidia(name) and in_site_packages(binary.path):
+        elif outside.from_nvidia(name) and in_site_packages(binary.path):
             needs.nvidia.append(name)
-        elif not (name in policy.libraries or name in _DRIVER or supplies.is_external(name)):
+        elif not (name in policy.libraries or name in _DRIVER or outside.is_external(name)):
             raise _missing(binary, name, wheel, policy)
     with open_image(binary.source, binary.label) as image:
         elf = Elf(image)
@@ -95,7 +95,7 @@ def _check_loadable(binary: NativeMember, elf: Elf) -> None:
         )
 
 
-def _check_bundled_versions(binary: NativeMember, elf: Elf, needs: Needs) -> None:
+def _check_bundled_versions(binary: NativeMember, elf: Elf, needs: BinaryNeeds) -> None:
     for library in needs.bundled:
         wanted = {need.version for need in elf.version_needs if need.library == library.name}
         with open_image(library.source, library.label) as image:

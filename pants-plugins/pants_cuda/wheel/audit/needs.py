@@ -10,7 +10,7 @@ from pants_cuda.wheel.contents import NativeMember
 
 
 @dataclass(frozen=True)
-class Supplies:
+class OutsideLibraries:
     """What a wheel may count on beyond itself and its platform."""
 
     external: Sequence[str]
@@ -29,7 +29,7 @@ class Supplies:
 
 
 @dataclass
-class Needs:
+class BinaryNeeds:
     """What one binary loads directly, other than from the system."""
 
     bundled: list[NativeMember] = field(default_factory=list)
@@ -37,7 +37,7 @@ class Needs:
     driver: bool = False
 
 
-def closure(binary: NativeMember, needs: dict[str, Needs]) -> list[NativeMember]:
+def closure(binary: NativeMember, needs: dict[str, BinaryNeeds]) -> list[NativeMember]:
     """All of the wheel that loads with the binary, each library before those that need it."""
     seen = set()
 
@@ -51,7 +51,7 @@ def closure(binary: NativeMember, needs: dict[str, Needs]) -> list[NativeMember]
     return list(visit(binary))
 
 
-def nvidia_closure(binary: NativeMember, needs: dict[str, Needs]) -> list[str]:
+def nvidia_closure(binary: NativeMember, needs: dict[str, BinaryNeeds]) -> list[str]:
     """NVIDIA's libraries in load order: a link line names a library before those it needs."""
     parts = closure(binary, needs)
     return list(dict.fromkeys(name for part in parts for name in reversed(needs[part.path].nvidia)))

@@ -8,7 +8,7 @@ import re
 from pants_cuda.binaries.image import open_image
 from pants_cuda.binaries.pe import Pe
 from pants_cuda.errors import CudaError
-from pants_cuda.wheel.audit.needs import Needs, Supplies
+from pants_cuda.wheel.audit.needs import BinaryNeeds, OutsideLibraries
 from pants_cuda.wheel.contents import NativeMember
 
 _DRIVER = ("nvcuda.dll", "nvml.dll")
@@ -27,9 +27,9 @@ _VISUAL_CPP = re.compile(r"(msvcp|vcomp|concrt)140")
 
 
 def audit_pe(
-    binary: NativeMember, wheel: dict[str, NativeMember], abi_tag: str, supplies: Supplies
-) -> Needs:
-    needs = Needs(driver=any(name.lower() in _DRIVER for name in binary.library.needed))
+    binary: NativeMember, wheel: dict[str, NativeMember], abi_tag: str, outside: OutsideLibraries
+) -> BinaryNeeds:
+    needs = BinaryNeeds(driver=any(name.lower() in _DRIVER for name in binary.library.needed))
     for name in binary.library.needed:
         folded = name.lower()
         if folded in _DRIVER or _WINDOWS.fullmatch(folded):
@@ -38,9 +38,9 @@ def audit_pe(
             _check_python(binary, folded, abi_tag)
         elif copies := [other for other in wheel.values() if other.name.lower() == folded]:
             needs.bundled.append(max(copies, key=lambda other: _nearness(binary, other)))
-        elif nvidia := supplies.from_nvidia(name):
+        elif nvidia := outside.from_nvidia(name):
             needs.nvidia.append(nvidia)
-        elif folded not in _WITH_CPYTHON and not supplies.is_external(name):
+        elif folded not in _WITH_CPYTHON and not outside.is_external(name):
             redistributable = _VISUAL_CPP.match(folded)
             note = " It is part of the Visual C++ Redistributable." if redistributable else ""
             raise CudaError(
@@ -52,7 +52,7 @@ def audit_pe(
     return needs
 
 
-def _check_bundled_functions(binary: NativeMember, needs: Needs) -> None:
+def _check_bundled_functions(binary: NativeMember, needs: BinaryNeeds) -> None:
     with open_image(binary.source, binary.label) as image:
         imports = {dll.lower(): names for dll, names in Pe(image).imports.items()}
     for library in needs.bundled:

@@ -21,7 +21,7 @@ from pants_cuda.engine.compat.api import (
     merge_digests,
     rule,
 )
-from pants_cuda.engine.stage_rules import stage
+from pants_cuda.engine.download_rules import download_folder
 from pants_cuda.errors import blaming
 from pants_cuda.facts.cpu_variants import VARIANTS
 from pants_cuda.facts.platforms import LINUX_X86_64, Platform
@@ -29,7 +29,7 @@ from pants_cuda.facts.pythons import Python
 from pants_cuda.fetch.environment_tool import INSTALL_ENVIRONMENT, EnvironmentJob
 from pants_cuda.fetch.recipes import interpreter_part, tool_part
 from pants_cuda.model.binary import Extension
-from pants_cuda.model.toolchain import HostCompiler, PartOf
+from pants_cuda.model.toolchain import HostCompiler, LocatedPart
 from pants_cuda.plan import dependencies
 from pants_cuda.sandbox.layout import GCC, TORCH_MOUNT
 from pants_cuda.toolchain.launcher_rules import build_helper
@@ -59,28 +59,28 @@ async def build_helpers(host: HostCompiler) -> BuildHelpers:
     return BuildHelpers(await merge_digests(MergeDigests(built)))
 
 
-def python_headers(python: Python, platform: Platform) -> PartOf:
+def python_headers(python: Python, platform: Platform) -> LocatedPart:
     (headers,) = dependencies.cpython(Extension(python, False), platform).headers
-    assert isinstance(headers.origin, PartOf)
+    assert isinstance(headers.origin, LocatedPart)
     return headers.origin
 
 
-def _parts(build: ProjectBuild) -> dict[str, PartOf]:
+def _parts(build: ProjectBuild) -> dict[str, LocatedPart]:
     platform, toolchain, host = build.variant.platform, build.pattern.toolchain, build.pattern.host
     programs = ("cmake", "git", "ninja", "patchelf", "utilities")
     parts = {
         GCC: host.part(platform),
         paths.CPYTHON: python_headers(build.python, platform),
-        paths.INTERPRETER: PartOf(
+        paths.INTERPRETER: LocatedPart(
             "Python", interpreter_part(build.python), f" {build.python.name}"
         ),
-        **{f"{paths.PROGRAMS}/{name}": PartOf(name, tool_part(name)) for name in programs},
-        **{h.mount: h.origin for h in build.locked_headers if isinstance(h.origin, PartOf)},
+        **{f"{paths.PROGRAMS}/{name}": LocatedPart(name, tool_part(name)) for name in programs},
+        **{h.mount: h.origin for h in build.locked_headers if isinstance(h.origin, LocatedPart)},
     }
     if platform != LINUX_X86_64:
         parts[paths.NATIVE_GCC] = host.part(LINUX_X86_64)
         if not platform.windows:
-            parts[paths.QEMU] = PartOf("qemu", tool_part("qemu"))
+            parts[paths.QEMU] = LocatedPart("qemu", tool_part("qemu"))
         if toolchain:
             parts[paths.NATIVE_RUNTIME] = toolchain.part(f"runtime/{LINUX_X86_64.tag}")
     if toolchain:
@@ -99,24 +99,24 @@ async def _environment(build: ProjectBuild, requirements: tuple[str, ...]) -> Di
     )
     with blaming(build.address, "build_requirements"):
         description = f"Install {', '.join(requirements)} for Python {python.name}"
-        return await stage(INSTALL_ENVIRONMENT, job, description)
+        return await download_folder(INSTALL_ENVIRONMENT, job, description)
 
 
 @dataclass(frozen=True)
-class BenchRequest:
+class WorkbenchRequest:
     build: ProjectBuild
     requirements: tuple[str, ...]
     device_optimiser: bool
 
 
 @dataclass(frozen=True)
-class MountedBench:
+class MountedWorkbench:
     bench: Workbench
     mounts: FrozenDict[str, Digest]
 
 
 @rule
-async def mount_bench(request: BenchRequest) -> MountedBench:
+async def mount_workbench(request: WorkbenchRequest) -> MountedWorkbench:
     build, parts = request.build, _parts(request.build)
     pattern, toolchain = build.pattern, build.pattern.toolchain
     mounts = dict(zip(parts, await concurrently(fetch_part(part) for part in parts.values())))
@@ -149,7 +149,7 @@ async def mount_bench(request: BenchRequest) -> MountedBench:
         tuple(f"{h.mount}/{folder}" for h in locked for folder in h.folders or ("**/include",)),
         torch_seen(build),
     )
-    return MountedBench(bench, FrozenDict(mounts))
+    return MountedWorkbench(bench, FrozenDict(mounts))
 
 
 def rules() -> Any:

@@ -28,22 +28,22 @@ from pants_cuda.engine.files import Input, files_in
 
 
 @dataclass(frozen=True)
-class ShapeRequest:
+class CheckoutShapeRequest:
     pass
 
 
 @dataclass(frozen=True)
-class Shape:
+class CheckoutShape:
     number: int
 
 
 @rule
-async def shape_of_checkout(request: ShapeRequest, run: RunId) -> Shape:
+async def shape_of_checkout(request: CheckoutShapeRequest, run: RunId) -> CheckoutShape:
     """A number that changes when a path that was looked for appears or goes.
 
     Pants doesn't watch the files that it ignores, and a compiler would still find them.
     """
-    return Shape(LEDGER.shape())
+    return CheckoutShape(LEDGER.shape())
 
 
 @dataclass(frozen=True)
@@ -72,13 +72,13 @@ async def list_overlay(overlay: Overlay) -> OverlayListing:
 
 
 @dataclass(frozen=True)
-class PlacesRequest:
+class CheckoutPathsRequest:
     paths: tuple[str, ...]  # From the root. They may hold `..` and pass through links.
     overlay: Overlay = Overlay()
 
 
 @dataclass(frozen=True)
-class Place:
+class CheckoutPath:
     real: str
     is_folder: bool
     inputs: tuple[Input, ...] = ()
@@ -105,20 +105,20 @@ class Place:
 
 
 @dataclass(frozen=True)
-class FoundPlaces:
-    found: FrozenDict[str, Place]  # Only the paths at which there is something.
+class CheckoutPaths:
+    found: FrozenDict[str, CheckoutPath]  # Only the paths at which there is something.
 
 
-def _way(route: Route) -> tuple[Input, ...]:
+def _inputs_along(route: Route) -> tuple[Input, ...]:
     return (*map(Directory, route.folders), *(SymlinkEntry(*link) for link in route.links))
 
 
 @rule
-async def find_places(request: PlacesRequest) -> FoundPlaces:
+async def find_in_checkout(request: CheckoutPathsRequest) -> CheckoutPaths:
     closed = request.overlay.hides_checkout
     listing = await list_overlay(request.overlay, **implicitly())
     if not closed:
-        await shape_of_checkout(ShapeRequest(), **implicitly())
+        await shape_of_checkout(CheckoutShapeRequest(), **implicitly())
 
     def entry(path: str) -> DiskEntry:
         if path in listing.folders:
@@ -141,18 +141,20 @@ async def find_places(request: PlacesRequest) -> FoundPlaces:
         real = route.real
         if route.kind == FILE:
             file = listing.files.get(real) or entries.get(real)
-            inputs = (*_way(route), file) if file else ()
-            found[path] = Place(real, False, inputs, file, ignored=not file)
+            inputs = (*_inputs_along(route), file) if file else ()
+            found[path] = CheckoutPath(real, False, inputs, file, ignored=not file)
         elif route.kind == FOLDER:
-            inputs = (*_way(route), Directory(real)) if real else _way(route)
-            found[path] = Place(real, True, inputs, ignored=real in on_disk and real not in visible)
+            inputs = (*_inputs_along(route), Directory(real)) if real else _inputs_along(route)
+            found[path] = CheckoutPath(
+                real, True, inputs, ignored=real in on_disk and real not in visible
+            )
         elif (
             route.kind == OUTSIDE
             and not closed
             and os.path.exists(whole := os.path.join(LEDGER.root, real))
         ):
-            found[path] = Place(real, os.path.isdir(whole), outside=True)
-    return FoundPlaces(FrozenDict(found))
+            found[path] = CheckoutPath(real, os.path.isdir(whole), outside=True)
+    return CheckoutPaths(FrozenDict(found))
 
 
 def rules() -> Any:

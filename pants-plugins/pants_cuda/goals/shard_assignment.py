@@ -20,16 +20,16 @@ def parse_shard(text: str | None) -> tuple[int, int]:
     return int(match[1]), int(match[2])
 
 
-def deal(weights: Mapping[str, int], count: int) -> list[list[str]]:
+def assign_to_shards(weights: Mapping[str, int], count: int) -> list[list[str]]:
     """Deals the names out, the heaviest first, each to the shard that has the least so far.
 
     Those of equal weight go round in the order of their names. That parts the instances of one
     template, which have like names and like costs.
     """
-    shares: list[list[str]] = [[] for _ in range(count)]
+    shards: list[list[str]] = [[] for _ in range(count)]
     loads = [0] * count
     for name in sorted(weights, key=lambda name: (-weights[name], name)):
         lightest = loads.index(min(loads))
-        shares[lightest].append(name)
+        shards[lightest].append(name)
         loads[lightest] += weights[name]
-    return shares
+    return shards

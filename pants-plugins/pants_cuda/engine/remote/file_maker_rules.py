@@ -1,4 +1,4 @@
-"""Tells `origins` of the results whose files this machine may not have."""
+"""Tells `file_makers` of the results whose files this machine may not have."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from pants.engine.process import FallibleProcessResult
 from pants.option.global_options import GlobalOptions
 
 from pants_cuda.engine.files import files_in
-from pants_cuda.engine.remote import origins
+from pants_cuda.engine.remote import file_makers
 
 
 def uses_remote(options: GlobalOptions) -> bool:
@@ -21,7 +21,7 @@ async def fingerprints(digest: Digest) -> list[str]:
     return [file.fingerprint for file in files if file.serialized_bytes_length]
 
 
-async def note_origin(step: Hashable, result: FallibleProcessResult) -> None:
+async def note_file_maker(step: Hashable, result: FallibleProcessResult) -> None:
     """Remembers the step as the maker of its files, unless it ran here.
 
     A hit in the local cache counts too: it may be an earlier run's hit in the remote one.
@@ -29,4 +29,4 @@ async def note_origin(step: Hashable, result: FallibleProcessResult) -> None:
     facts = result.metadata
     ran = facts.source(facts.source_run_id) == facts.Source.RAN
     if not ran or facts.execution_environment.remote_execution:
-        origins.remember(step, await fingerprints(result.output_digest))
+        file_makers.remember(step, await fingerprints(result.output_digest))

@@ -33,7 +33,7 @@ def plain_name(path: str) -> str:
     return re.sub(r"(?<=\.so)[.\d]+$", "", posixpath.basename(path))
 
 
-def unpack(wheel: Path) -> dict[str, Path]:
+def unpack_backend_wheel(wheel: Path) -> dict[str, Path]:
     """The wheel's files by their paths. Those of its dist-info go to `paths.DIST_INFO`."""
     files = {}
     with zipfile.ZipFile(wheel) as archive:
@@ -55,7 +55,7 @@ def unpack(wheel: Path) -> dict[str, Path]:
     return files
 
 
-class Layout:
+class WheelLayout:
     def __init__(
         self, job: PassJob, machine: BuildMachine, server: ShimServer, files: dict[str, Path]
     ) -> None:
@@ -101,7 +101,7 @@ class Layout:
         for link in self._server.links.by_path.values():
             for package, source in rules.packages if link not in shipped else ():
                 # A project with no install rules writes its libraries straight into its package.
-                if rest := paths.below(link.output, f"{paths.REPOSITORY}/{source}"):
+                if rest := paths.part_below(link.output, f"{paths.REPOSITORY}/{source}"):
                     path = posixpath.join(package, posixpath.dirname(rest), plain_name(rest))
                     self._add(path, self._built(link), link)
         others = {path: file for path, file in self.files.items() if path not in self.makers}

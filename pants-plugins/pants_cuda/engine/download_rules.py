@@ -1,8 +1,8 @@
 """Brings downloads into Pants's store, under keys that name no address.
 
 A download needs mirror, proxy and CA settings, which must stay out of cache keys. So it has two
-processes. The cached one only moves a staged folder into its output, and fails if there is none;
-the other, which is never cached, then stages that folder. A cache hit downloads nothing.
+processes. The cached one only moves a ready folder into its output, and fails if there is none;
+the other, which is never cached, then fills that folder. A cache hit downloads nothing.
 """
 
 from __future__ import annotations
@@ -34,26 +34,26 @@ from pants_cuda.engine.compat.api import (
     rule,
 )
 from pants_cuda.engine.local_rules import DOWNLOAD_CACHE, run_here
-from pants_cuda.engine.remote.origin_rules import note_origin, uses_remote
+from pants_cuda.engine.remote.file_maker_rules import note_file_maker, uses_remote
 from pants_cuda.engine.subsystem import CudaSubsystem
 from pants_cuda.engine.tool_code import module_files
 from pants_cuda.errors import CudaError, blaming
 from pants_cuda.facts.lock import Part
 from pants_cuda.fetch.fetch_tool import FETCH, PartJob
 from pants_cuda.fetch.recipes import recipe
-from pants_cuda.fetch.settings import Job, Network, Staging, without_names
+from pants_cuda.fetch.settings import FolderDownload, Job, Network, without_names
 from pants_cuda.sandbox.layout import DOWNLOADS
 from pants_cuda.sandbox.tool import Tool, encode
 
 logger = logging.getLogger(__name__)
 
-_NOT_STAGED = 75
-# More than two, since another run of Pants may take what this one staged.
+_NOT_READY = 75
+# More than two, since another run of Pants may take what this one downloaded.
 _ATTEMPTS = 4
-# The first move is within one file system, so an interruption leaves no part of a staged folder.
+# The first move is within one file system, so an interruption leaves no part of a ready folder.
 _TAKE = f"""\
 taken=$(mktemp -d {DOWNLOADS}/taken.XXXXXX) || exit
-mv "$1" "$taken/part" 2>/dev/null || {{ rmdir "$taken"; exit {_NOT_STAGED}; }}
+mv "$1" "$taken/part" 2>/dev/null || {{ rmdir "$taken"; exit {_NOT_READY}; }}
 mv "$taken/part" part && rmdir "$taken"
 """
 # Without a wait the local process, which fails at once, would beat a remote cache's hit.
@@ -105,8 +105,8 @@ async def network_settings(
 
 
 @dataclass(frozen=True)
-class StageRequest:
-    tool: Tool[Staging[Any], Any]
+class FolderDownloadRequest:
+    tool: Tool[FolderDownload[Any], Any]
     job: Hashable
     description: str = field(compare=False)
     round: int = 0  # A later round looks at the caches again.
@@ -114,11 +114,11 @@ class StageRequest:
 
 
 @dataclass(frozen=True)
-class Staged:
+class DownloadedFolder:
     digest: Digest
 
 
-def _key(request: StageRequest) -> str:
+def _key(request: FolderDownloadRequest) -> str:
     code = module_files(request.tool.main.__module__)
     shaping = sorted(item for item in code.items() if item[0] not in _NOT_IN_THE_KEY)
     return hashlib.sha256(repr((shaping, encode(request.job))).encode()).hexdigest()[:32]
@@ -134,15 +134,19 @@ def _advise_on_downloads() -> None:
 
 
 @rule
-async def stage_folder(request: StageRequest, options: GlobalOptions) -> Staged:
+async def store_download(
+    request: FolderDownloadRequest, options: GlobalOptions
+) -> DownloadedFolder:
     if options.remote_cache_read and options.cache_content_behavior.value == "fetch":
         _advise_on_downloads()
-    destination = f"{DOWNLOADS}/staged/{_key(request)}"
+    destination = f"{DOWNLOADS}/ready/{_key(request)}"
     first = request.round * _ATTEMPTS
     for attempt in range(first, first + _ATTEMPTS):
         if attempt > first:
             network = await network_settings(NetworkRequest(), **implicitly())
-            job = Staging(request.job, destination, network.settings, attempt, request.address)
+            job = FolderDownload(
+                request.job, destination, network.settings, attempt, request.address
+            )
             reply = await run_here(
                 request.tool, job, request.description, env=network.env, level=LogLevel.INFO
             )
@@ -161,9 +165,9 @@ async def stage_folder(request: StageRequest, options: GlobalOptions) -> Staged:
         result = await execute_locally(take)
         if result.exit_code == 0:
             if uses_remote(options):
-                await note_origin(request, result)
-            return Staged(await remove_prefix(RemovePrefix(result.output_digest, "part")))
-        if result.exit_code != _NOT_STAGED:
+                await note_file_maker(request, result)
+            return DownloadedFolder(await remove_prefix(RemovePrefix(result.output_digest, "part")))
+        if result.exit_code != _NOT_READY:
             break
     raise CudaError(
         f"{request.description}: the files could not be stored. Check that Pants's cache and"
@@ -171,22 +175,22 @@ async def stage_folder(request: StageRequest, options: GlobalOptions) -> Staged:
     )
 
 
-async def stage(
-    tool: Tool[Staging[Job], Any], job: Job, description: str, address: str = ""
+async def download_folder(
+    tool: Tool[FolderDownload[Job], Any], job: Job, description: str, address: str = ""
 ) -> Digest:
     """The folder that the tool makes for this job."""
-    staged = await stage_folder(
-        StageRequest(tool, job, description, address=address), **implicitly()
+    downloaded = await store_download(
+        FolderDownloadRequest(tool, job, description, address=address), **implicitly()
     )
-    return staged.digest
+    return downloaded.digest
 
 
 async def download_part(
-    part: Part, label: str = "", tool: Tool[Staging[PartJob], Any] = FETCH
+    part: Part, label: str = "", tool: Tool[FolderDownload[PartJob], Any] = FETCH
 ) -> Digest:
     megabytes = sum(package.size for package in part.packages) / 1e6
     job = PartJob(part, json.dumps(recipe(part.name)))
-    return await stage(tool, job, f"Fetch {part.name}{label} ({megabytes:.1f} MB)")
+    return await download_folder(tool, job, f"Fetch {part.name}{label} ({megabytes:.1f} MB)")
 
 
 def rules() -> Any:

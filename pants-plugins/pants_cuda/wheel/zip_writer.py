@@ -26,20 +26,20 @@ _UTF8_NAMES, _DEFLATED, _UNIX = 0x800, 8, 3 << 8
 _MIDNIGHT, _JANUARY_1_1980 = 0, 0x21
 
 
-class Stored(NamedTuple):
+class StoredMember(NamedTuple):
     path: str
     size: int
     compressed: int
     sha256: bytes
 
 
-class Archive:
+class ZipWriter:
     def __init__(self, file: BinaryIO, workers: int | None = None) -> None:
         self._file = file
         self._workers = workers or min(os.cpu_count() or 1, MAX_WORKERS)
         self._directory: list[bytes] = []
 
-    def add(self, path: str, content: str | bytes, *, executable: bool = False) -> Stored:
+    def add(self, path: str, content: str | bytes, *, executable: bool = False) -> StoredMember:
         """Writes a member. `content` is a file to copy, or the bytes themselves."""
         with io.BytesIO(content) if isinstance(content, bytes) else open(content, "rb") as source:
             size = source.seek(0, io.SEEK_END)
@@ -60,12 +60,12 @@ class Archive:
         mode = 0o100755 if executable else 0o100644
         self._directory.append(
             struct.pack("<4sH", b"PK\1\2", _UNIX | 45)
-            + _shared_fields(name, crc, compressed, size, extra)
+            + _common_fields(name, crc, compressed, size, extra)
             + struct.pack("<6xII", mode << 16, _IN_ZIP64 if zip64 else offset)
             + name
             + extra
         )
-        return Stored(path, size, compressed, digest.digest())
+        return StoredMember(path, size, compressed, digest.digest())
 
     def finish(self) -> None:
         start, count = self._file.tell(), len(self._directory)
@@ -105,10 +105,10 @@ def _deflate(block: bytes, history: bytes, last: bool) -> tuple[bytes, bytes]:
 
 def _local_header(name: bytes, crc: int, compressed: int, size: int, zip64: bool) -> bytes:
     extra = struct.pack("<HHQQ", 1, 16, size, compressed) if zip64 else b""
-    return b"PK\3\4" + _shared_fields(name, crc, compressed, size, extra) + name + extra
+    return b"PK\3\4" + _common_fields(name, crc, compressed, size, extra) + name + extra
 
 
-def _shared_fields(name: bytes, crc: int, compressed: int, size: int, zip64: bytes) -> bytes:
+def _common_fields(name: bytes, crc: int, compressed: int, size: int, zip64: bytes) -> bytes:
     sizes = (_IN_ZIP64, _IN_ZIP64) if zip64 else (compressed, size)
     fixed = (45 if zip64 else 20, _UTF8_NAMES, _DEFLATED, _MIDNIGHT, _JANUARY_1_1980)
     return struct.pack("<5H3I2H", *fixed, crc, *sizes, len(name), len(zip64))

@@ -14,20 +14,20 @@ from pants_cuda.sandbox.layout import GCC
 SUFFIX = ".placeless.ii"
 
 _MARKER = re.compile(rb'\n# \d+ "(?:%s/[^"\n]*/)?' % re.escape(GCC.encode()))
-_READS_PLACE = re.compile(rb"__builtin_(?:LINE|COLUMN|FILE|source_location)")
+_READS_POSITION = re.compile(rb"__builtin_(?:LINE|COLUMN|FILE|source_location)")
 _RAW_STRING = re.compile(rb'R"([^ ()\\\n]{0,16})\((?![^\n]*\)\1")')
 
 
-def without_places(text: bytes) -> bytes | None:
+def without_positions(text: bytes) -> bytes | None:
     """The text with every line numbered 1.
 
     None if that could change the code: it asks where it stands, or has a string of two lines.
     """
-    if _READS_PLACE.search(text) or _RAW_STRING.search(text) or b"\\\n" in text:
+    if _READS_POSITION.search(text) or _RAW_STRING.search(text) or b"\\\n" in text:
         return None
     return _MARKER.sub(b'\n# 1 "', text).replace(b"\n", b"\n# 1\n")
 
 
-def without_lines(message: str) -> str:
+def without_line_numbers(message: str) -> str:
     """Drops the line numbers from what cicc says of such text, where they would mislead."""
     return message.replace("(1):", ":")

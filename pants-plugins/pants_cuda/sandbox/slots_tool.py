@@ -23,12 +23,12 @@ def machine_memory() -> int:
 
 
 @dataclass(frozen=True)
-class Memory:
+class MemoryOptions:
     budget: int | None  # None for all that the machine has.
     each: int
 
 
-def set_slots(memory: Memory) -> int:
+def set_slots(memory: MemoryOptions) -> int:
     slots = max(1, (memory.budget or machine_memory()) // memory.each)
     draft = f"{GATE}/slots.{os.urandom(8).hex()}"
     with open(draft, "w") as file:
