@@ -126,7 +126,10 @@ def _key(request: FolderDownloadRequest) -> str:
 
 @cache
 def _advise_on_downloads() -> None:
-    """No plugin can change this option, which Pants reads before it loads any."""
+    """Warns once of `cache_content_behavior`.
+
+    No plugin can change that option, which Pants reads before it loads any.
+    """
     logger.warning(
         "Pants downloads every hit of the remote cache, the whole toolchain among them. Set"
         ' `[GLOBAL].cache_content_behavior = "validate"`, and it gets only what a step here reads.'

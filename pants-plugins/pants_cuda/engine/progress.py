@@ -72,7 +72,7 @@ class Tally:
         return counts + (" The slowest, over all their steps:" if slowest else "") + "".join(lines)
 
     def trace(self) -> str:
-        """In the trace event format, with a row for each step that ran beside others."""
+        """The run's steps in the trace event format, with a row for each that ran beside others."""
         steps, events = sorted(self._steps.values()), []
         row_ends: list[float] = []
         for step in steps:
