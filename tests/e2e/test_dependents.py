@@ -8,8 +8,10 @@ import zipfile
 import pytest
 from packaging import tags
 
+from pants_cuda.cli.launcher import installation_folder
 from support.archives import write_archive
 from support.packages import write_requirement
+from support.project import VERSION
 from support.projects import ARM, LINUX, SETUPTOOLS, WINDOWS, build_system, module_source
 
 FLAT = {
@@ -277,11 +279,11 @@ def test_a_docker_image_has_the_wheels_in_its_context(project, tmp_path):
         )
     """
     project.write({"images/BUILD": build})
-    project.run(
-        *("--no-pantsd", "--backend-packages=+['pants.backend.docker']"),
-        *(f"--docker-executable-search-paths=['{tmp_path}']", "--python-pip-version=latest"),
-        *("--dockerfile-parser-interpreter-constraints=['CPython==3.12.*']", "package", "images:"),
-    )
+    options = ["--no-pantsd", "--backend-packages=+['pants.backend.docker']"]
+    if VERSION == "2.17.1":
+        # Its parser of Dockerfiles is locked for Pythons before 3.12.
+        options += [f"--python-bootstrap-search-path=+['{installation_folder()}/python3.9/bin']"]
+    project.run(*options, f"--docker-executable-search-paths=['{tmp_path}']", "package", "images:")
     assert sorted(context.read_text().splitlines()) == [
         "*.whl app.pex",
         f"pk-1.0-py3-none-{LINUX}.whl *.pex",
