@@ -16,10 +16,10 @@ from pants.engine.target import (
 )
 from pants.engine.unions import UnionRule
 
-from pants_cuda.dependents import interpreter_rules, wheel_rules
-from pants_cuda.dependents.pex_making import with_cuda_wheels
+from pants_cuda.dependents import interpreter_rules, pex_rules, wheel_rules
+from pants_cuda.dependents.pex_rules import with_cuda_wheels
 from pants_cuda.dependents.repl import repl_with_cuda_wheels
-from pants_cuda.engine.compat.api import collect_rules, rule, targets_at
+from pants_cuda.engine.compat.api import ISOLATING_UNIONS, collect_rules, rule, targets_at
 from pants_cuda.engine.compat.rule_wrapping import Wrapper, wrap_rules
 from pants_cuda.errors import CudaError
 from pants_cuda.targets.native import CudaWheel
@@ -58,7 +58,8 @@ async def refuse_wheels(request: RefuseWheelsRequest) -> ValidatedDependencies:
 
 def rules() -> Any:
     without = "only tests and Docker images can depend on a `cuda_wheel`"
-    ours = (*interpreter_rules.rules(), *wheel_rules.rules())
-    if wrap_rules(_WRAPPERS, wheel_rules.wheel_as_pex, without):
-        return ours
-    return (*ours, *collect_rules(), UnionRule(ValidateDependenciesRequest, RefuseWheelsRequest))
+    if wrap_rules(_WRAPPERS, pex_rules.add_wheels, without):
+        own = (*pex_rules.rules(), *wheel_rules.rules(), *ISOLATING_UNIONS)
+    else:
+        own = (*collect_rules(), UnionRule(ValidateDependenciesRequest, RefuseWheelsRequest))
+    return (*interpreter_rules.rules(), *own)

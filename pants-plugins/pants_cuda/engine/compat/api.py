@@ -24,8 +24,10 @@ from pants.core.goals import test
 from pants.engine import fs, target
 from pants.engine import rules as engine
 from pants.engine.addresses import Address, Addresses, UnparsedAddressInputs
+from pants.engine.environment import EnvironmentName
 from pants.engine.platform import Platform
 from pants.engine.process import FallibleProcessResult, Process, ProcessExecutionEnvironment
+from pants.engine.unions import UnionRule, union
 from pants.source import source_root
 from pants.version import PANTS_SEMVER
 
@@ -45,6 +47,8 @@ _F = TypeVar("_F", bound=Callable[..., Any])
 _T = TypeVar("_T")
 
 collect_rules = engine.collect_rules
+# What each `isolated_rule` needs registered beside it.
+ISOLATING_UNIONS: list[UnionRule] = []
 goal_rule: Callable[[_F], _F] = engine.goal_rule
 # For a rule that only Pants calls, and whose `desc` it shows.
 described_rule: Callable[..., Callable[[_F], _F]] = engine.rule
@@ -75,6 +79,7 @@ def _this_machine() -> ProcessExecutionEnvironment:
 if TYPE_CHECKING:
 
     def rule(function: _F) -> _F: ...
+    def isolated_rule(function: _F) -> _F: ...
     def implicitly() -> dict[str, Any]: ...
     async def concurrently(branches: Iterable[Awaitable[_T]]) -> tuple[_T, ...]: ...
 
@@ -110,7 +115,7 @@ elif MODERN:
     from pants.engine import intrinsics
     from pants.engine.internals import graph, specs_rules
 
-    rule = engine.rule
+    rule = isolated_rule = engine.rule
     implicitly = engine.implicitly
     concurrently = engine.concurrently
 
@@ -175,6 +180,19 @@ else:
         hints = typing.get_type_hints(function)
         call = _by_name(hints.pop("return"), next(iter(hints.values())))
         call.rule = engine.rule(function).rule
+        return call
+
+    def isolated_rule(function):
+        """A rule that sees none of its callers' parameters, for Pants's own rules to call.
+
+        It is reached through a union. With a plain `Get` from deep in Pants's rules to ours, the
+        solver of the rule graph is slower, and fails in some runs.
+        """
+        hints = typing.get_type_hints(function)
+        door = union(type(f"Door_{function.__name__}", (), {}), in_scope_types=[EnvironmentName])
+        call = _by_name(hints.pop("return"), door)
+        call.rule = engine.rule(function).rule
+        ISOLATING_UNIONS.append(UnionRule(door, next(iter(hints.values()))))
         return call
 
     class _Lockstep:

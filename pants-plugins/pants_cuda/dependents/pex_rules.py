@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Awaitable, Callable, Collection, Iterable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 from packaging.utils import canonicalize_name
@@ -27,7 +27,14 @@ from pants_cuda.dependents.wheel_rules import (
     platforms_of,
     wheel_as_pex,
 )
-from pants_cuda.engine.compat.api import concurrently, create_pex, implicitly, merge_digests
+from pants_cuda.engine.compat.api import (
+    collect_rules,
+    concurrently,
+    create_pex,
+    implicitly,
+    isolated_rule,
+    merge_digests,
+)
 from pants_cuda.errors import CudaError, blaming
 from pants_cuda.matrix.plans import WheelPlans
 
@@ -58,10 +65,7 @@ async def _unresolved(owner: str, wanted: str, failure: ProcessExecutionFailure)
 
 
 async def _torch_version(
-    pants_rule: PantsRule,
-    request: PexFromTargetsRequest,
-    platform: PexPlatform,
-    planned: Sequence[WheelPlans],
+    requirements: Any, platform: PexPlatform, planned: Sequence[WheelPlans]
 ) -> str | None:
     """The PyTorch that the targets' requirements resolve to, if a wheel has a choice of them."""
     offered = [{w.variant.torch.series for w in p.wheels if w.variant.torch} for p in planned]
@@ -72,10 +76,9 @@ async def _torch_version(
         for r in offered
         if len(r) > 1
     ]
-    plain = await pants_rule(replace(request, include_requirements=True))
     wanted = platform.request(
         "torch-release.pex",
-        _also_requiring(plain.requirements, ranges),
+        _also_requiring(requirements, ranges),
         description=f"Find the PyTorch of {platform.owner}",
     )
     try:
@@ -85,14 +88,11 @@ async def _torch_version(
 
 
 async def _choose_wheels(
-    pants_rule: PantsRule,
-    request: PexFromTargetsRequest,
-    platform: PexPlatform,
-    local: variants.LocalPackages,
+    requirements: Any, platform: PexPlatform, local: variants.LocalPackages
 ) -> list[WheelPexRequest]:
     where = platform.destination
     planned = await variants.plan_for(local.wheels, where, platform.owner, "dependencies")
-    torch = await _torch_version(pants_rule, request, platform, planned)
+    torch = await _torch_version(requirements, platform, planned)
     with blaming(platform.owner, "dependencies"):
         chosen = [variants.choose_variant(p, where.python, torch, platform.field) for p in planned]
     return [WheelPexRequest(wheel, platform) for wheel in chosen]
@@ -124,19 +124,27 @@ async def _build_and_check(pex: PexRequest, owner: str, files: set[str], wanted:
             )
 
 
-async def with_cuda_wheels(pants_rule: PantsRule, request: PexFromTargetsRequest) -> PexRequest:
-    """Takes the place of Pants's rule that describes the PEX of some targets."""
-    plain = await pants_rule(request)
-    # Those that remain hold only requirements, for linters and for pytest.
-    runs = request.include_local_dists or not request.internal_only
-    local = await variants.local_packages(request.addresses) if runs else None
-    if not (local and local.wheels):
-        return plain
+@dataclass(frozen=True)
+class AddWheelsRequest:
+    request: PexFromTargetsRequest
+    plain: PexRequest  # What Pants makes of it.
+    requirements: Any  # The targets' own, even if this PEX is to leave them out.
+    local: variants.LocalPackages
+
+
+@dataclass(frozen=True)
+class PexWithWheels:
+    request: PexRequest
+
+
+@isolated_rule
+async def add_wheels(wanted: AddWheelsRequest) -> PexWithWheels:
+    request, plain, local = wanted.request, wanted.plain, wanted.local
     first, *others = request.addresses
     owner = f"{first} and {len(others)} more" if others else str(first)
     asked = []
     for platform in await platforms_of(plain, owner):
-        asked += await _choose_wheels(pants_rule, request, platform, local)
+        asked += await _choose_wheels(wanted.requirements, platform, local)
     wheels = await concurrently(wheel_as_pex(each, **implicitly()) for each in asked)
 
     files = {wheel.file for wheel in wheels}
@@ -166,4 +174,21 @@ async def with_cuda_wheels(pants_rule: PantsRule, request: PexFromTargetsRequest
     await _build_and_check(
         complete, owner, files, f"{names}, which requires {', '.join(lines) or 'nothing'}"
     )
-    return complete
+    return PexWithWheels(complete)
+
+
+async def with_cuda_wheels(pants_rule: PantsRule, request: PexFromTargetsRequest) -> PexRequest:
+    """Takes the place of Pants's rule that describes the PEX of some targets."""
+    plain = await pants_rule(request)
+    # The others hold only requirements, for linters and for pytest.
+    runs = request.include_local_dists or not request.internal_only
+    local = await variants.local_packages(request.addresses) if runs else None
+    if not (local and local.wheels):
+        return plain
+    whole = await pants_rule(replace(request, include_requirements=True))
+    wanted = AddWheelsRequest(request, plain, whole.requirements, local)
+    return (await add_wheels(wanted, **implicitly())).request
+
+
+def rules() -> Any:
+    return collect_rules()
