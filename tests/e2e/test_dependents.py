@@ -114,6 +114,18 @@ def test_a_pex_and_pants_run_have_the_native_code(project, tmp_path):
     assert project.run("run", "//:extra").stdout == "43\n"
 
 
+def test_a_pex_without_requirements_still_has_the_wheel_and_starts(project, tmp_path):
+    build = """
+        python_sources(name="py", dependencies=["src/many:wheel"])
+        pex_binary(name="app", entry_point="main.py", include_requirements=False)
+    """
+    project.write({"src/bare/BUILD": build, "src/bare/main.py": "import many; print('started')"})
+    project.run("package", "src/bare:app")
+    pex = project.root / "dist/src.bare/app.pex"
+    assert wheels_in(pex) == [f"many-2+cu131-cp312-cp312-{LINUX}.whl"]
+    assert printed_by_pex(pex, tmp_path) == "started"
+
+
 def test_the_repl_has_it_too_though_the_sources_are_in_its_folder(project):
     typed = "import pk; print('value', pk.f())\n"
     assert "value 42" in project.run("repl", "//:main", typed=typed).stdout
@@ -215,9 +227,9 @@ def test_a_pinned_package_and_a_wheel_that_requires_it_share_a_pex(project, tmp_
 
 def test_requirements_come_from_the_lock_file_and_choose_the_pytorch_release(project, tmp_path):
     """The PyTorch in the PEX is an empty stand-in. The wheel is built against the real one."""
-    for name, version in (("torch", "2.11.0"), ("torch", "2.15.0"), ("tiny_need", "1")):
-        write_requirement(tmp_path, name, version)
-    write_requirement(tmp_path, "tiny_need", "2")
+    write_requirement(tmp_path, "torch", "2.11.0+empty")
+    for version in ("1+empty", "2+empty"):
+        write_requirement(tmp_path, "tiny_need", version)
     project.write(
         {
             "src/op/BUILD": """
@@ -235,33 +247,33 @@ def test_requirements_come_from_the_lock_file_and_choose_the_pytorch_release(pro
                 dependencies = ["tiny-need"]
                 optional-dependencies.more = ["absent"]
             """,
-            "lock.txt": "torch==2.11.0",
+            "lock.txt": "torch==2.11.0+empty",
         }
     )
     options = (
         *("--python-enable-resolves", "--python-resolves={'python-default': 'lock.txt'}"),
         *("--python-invalid-lockfile-behavior=ignore", "--no-python-resolves-generate-lockfiles"),
-        *("--python-repos-indexes=[]", f"--python-repos-find-links=['{tmp_path}']"),
+        f"--python-repos-find-links=['{tmp_path}']",
     )
     error = project.refused(*options, "package", "src/op:app").stderr
     assert "src/op:app, field `dependencies`" in error and "tiny-need" in error
-    project.write({"lock.txt": "torch==2.11.0\ntiny-need==1"})
+    project.write({"lock.txt": "torch==2.11.0+empty\ntiny-need==1+empty"})
     project.run(*options, "package", "src/op:app")
     ours, *others = wheels_in(project.root / "dist/src.op/app.pex")
     assert ours.startswith("op-1+torch2.11")
-    assert others == ["tiny_need-1-py3-none-any.whl", "torch-2.11.0-py3-none-any.whl"]
+    assert [name.split("-")[1] for name in others] == ["1+empty", "2.11.0+empty"]
 
 
 def test_a_second_copy_of_the_project_in_a_pex_is_refused(project, tmp_path):
-    write_requirement(tmp_path, "pk", "3")
+    write_requirement(tmp_path, "pk", "3+empty")
     build = """
-        python_requirement(name="pk", requirements=["pk"], modules=["unrelated"])
+        python_requirement(name="pk", requirements=["pk==3+empty"], modules=["unrelated"])
         pex_binary(name="app", dependencies=[":pk", "//:wheel"])
     """
     project.write({"twice/BUILD": build})
-    links = ("--python-repos-indexes=[]", f"--python-repos-find-links=['{tmp_path}']")
-    error = project.refused(*links, "package", "twice:app").stderr
-    assert "would hold both pk-1.0-py3-none" in error and "pk-3-py3-none-any.whl" in error
+    links = f"--python-repos-find-links=['{tmp_path}']"
+    error = project.refused(links, "package", "twice:app").stderr
+    assert "would hold both pk-1.0-py3-none" in error and "pk-3+empty-py3-none-any.whl" in error
 
 
 def test_a_docker_image_has_the_wheels_in_its_context(project, tmp_path):

@@ -149,5 +149,6 @@ def write_requirement(folder, name, version="1"):
         wheel.writestr(f"{name}.py", "")
         wheel.writestr(f"{info}/METADATA", f"Metadata-Version: 2.1\n{headers}")
         wheel.writestr(f"{info}/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\n")
-        wheel.writestr(f"{info}/RECORD", "")
+        listed = (*wheel.namelist(), f"{info}/RECORD")
+        wheel.writestr(f"{info}/RECORD", "".join(f"{member},,\n" for member in listed))
     return path

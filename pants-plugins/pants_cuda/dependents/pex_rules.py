@@ -55,13 +55,16 @@ def _also_requiring(requirements: Any, lines: Iterable[str]) -> Any:
     return replace(requirements, req_strings_or_addrs={*own, *lines})
 
 
-async def _unresolved(owner: str, wanted: str, failure: ProcessExecutionFailure) -> CudaError:
-    return await pex_failure(
-        f"{owner}, field `dependencies`: the PEX could not be built with {wanted}. With a lock"
-        " file, add a `python_requirement` for what it lacks and run `pants generate-lockfiles`."
-        " Without one, check `[python-repos]`.",
-        failure,
+async def _unresolved(
+    owner: str, wanted: Sequence[str], failure: ProcessExecutionFailure
+) -> CudaError:
+    advice = (
+        f" Its wheels require {'; '.join(wanted)}. If your lock file lacks one of these, add a"
+        " `python_requirement` and run `pants generate-lockfiles`. With no lock file, check"
+        " `[python-repos]`."
     )
+    message = f"{owner}, field `dependencies`: the PEX could not be built."
+    return await pex_failure(message + (advice if wanted else ""), failure)
 
 
 async def _torch_version(
@@ -84,7 +87,7 @@ async def _torch_version(
     try:
         return versions_in(await wheels_in(await create_pex(wanted))).get("torch")
     except ProcessExecutionFailure as failure:
-        raise await _unresolved(platform.owner, " and ".join(ranges), failure) from None
+        raise await _unresolved(platform.owner, ranges, failure) from None
 
 
 async def _choose_wheels(
@@ -108,7 +111,9 @@ def _from_elsewhere(wheel: WheelPex, built_here: Collection[str]) -> list[Any]:
     ]
 
 
-async def _build_and_check(pex: PexRequest, owner: str, files: set[str], wanted: str) -> None:
+async def _build_and_check(
+    pex: PexRequest, owner: str, files: set[str], wanted: Sequence[str]
+) -> None:
     """Builds the PEX ahead of Pants, which then finds it done, so as to explain what goes wrong."""
     try:
         held = await wheels_in(await create_pex(pex))
@@ -157,6 +162,9 @@ async def add_wheels(wanted: AddWheelsRequest) -> PexWithWheels:
     # One wheel may serve several platforms.
     pexes = {wheel.file: wheel.pex for wheel in wheels}.values()
     arguments = [word for pex in pexes for word in ("--requirements-pex", pex.name)]
+    if not request.include_requirements:
+        # Or pex would refuse to start for want of the wheels' requirements.
+        arguments.append("--ignore-errors")
     # A virtual environment would hide the packages that such a PEX is meant to see.
     inherits = any(
         re.fullmatch("--inherit-path=(prefer|fallback)", a) for a in plain.additional_args
@@ -170,10 +178,7 @@ async def add_wheels(wanted: AddWheelsRequest) -> PexWithWheels:
         additional_inputs=await merge_digests(MergeDigests(inputs)),
         additional_args=(*(() if inherits else _SIDE_BY_SIDE), *plain.additional_args, *arguments),
     )
-    names = " and ".join(str(target.address) for target in local.wheels)
-    await _build_and_check(
-        complete, owner, files, f"{names}, which requires {', '.join(lines) or 'nothing'}"
-    )
+    await _build_and_check(complete, owner, files, lines)
     return PexWithWheels(complete)
 
 

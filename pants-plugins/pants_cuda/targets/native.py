@@ -124,6 +124,10 @@ class WheelOutputPathField(OutputPathField):
     default = None
     help = "The folder below `dist/` to write the wheels to. By default they go in `dist/` itself."
 
+    def value_or_default(self, *, file_ending: str | None) -> str:
+        """The folder. Pants asks every package for this, to find what a Dockerfile copies."""
+        return str(self.value or "")
+
 
 class CudaWheel(Target):
     alias = "cuda_wheel"
