@@ -68,7 +68,7 @@ async def _unresolved(
 
 
 async def _torch_version(
-    requirements: Any, platform: PexPlatform, planned: Sequence[WheelPlans]
+    whole: PexRequest, platform: PexPlatform, planned: Sequence[WheelPlans]
 ) -> str | None:
     """The PyTorch that the targets' requirements resolve to, if a wheel has a choice of them."""
     offered = [{w.variant.torch.series for w in p.wheels if w.variant.torch} for p in planned]
@@ -81,9 +81,11 @@ async def _torch_version(
     ]
     wanted = platform.request(
         "torch-release.pex",
-        _also_requiring(requirements, ranges),
+        _also_requiring(whole.requirements, ranges),
         description=f"Find the PyTorch of {platform.owner}",
     )
+    # pex can take wheels from a lock's own PEX only into one that stores them in the same way.
+    wanted = replace(wanted, internal_only=whole.internal_only)
     try:
         return versions_in(await wheels_in(await create_pex(wanted))).get("torch")
     except ProcessExecutionFailure as failure:
@@ -91,11 +93,11 @@ async def _torch_version(
 
 
 async def _choose_wheels(
-    requirements: Any, platform: PexPlatform, local: variants.LocalPackages
+    whole: PexRequest, platform: PexPlatform, local: variants.LocalPackages
 ) -> list[WheelPexRequest]:
     where = platform.destination
     planned = await variants.plan_for(local.wheels, where, platform.owner, "dependencies")
-    torch = await _torch_version(requirements, platform, planned)
+    torch = await _torch_version(whole, platform, planned)
     with blaming(platform.owner, "dependencies"):
         chosen = [variants.choose_variant(p, where.python, torch, platform.field) for p in planned]
     return [WheelPexRequest(wheel, platform) for wheel in chosen]
@@ -133,7 +135,7 @@ async def _build_and_check(
 class AddWheelsRequest:
     request: PexFromTargetsRequest
     plain: PexRequest  # What Pants makes of it.
-    requirements: Any  # The targets' own, even if this PEX is to leave them out.
+    whole: PexRequest  # The same with the targets' requirements, if `plain` leaves them out.
     local: variants.LocalPackages
 
 
@@ -149,7 +151,7 @@ async def add_wheels(wanted: AddWheelsRequest) -> PexWithWheels:
     owner = f"{first} and {len(others)} more" if others else str(first)
     asked = []
     for platform in await platforms_of(plain, owner):
-        asked += await _choose_wheels(wanted.requirements, platform, local)
+        asked += await _choose_wheels(wanted.whole, platform, local)
     wheels = await concurrently(wheel_as_pex(each, **implicitly()) for each in asked)
 
     files = {wheel.file for wheel in wheels}
@@ -191,7 +193,7 @@ async def with_cuda_wheels(pants_rule: PantsRule, request: PexFromTargetsRequest
     if not (local and local.wheels):
         return plain
     whole = await pants_rule(replace(request, include_requirements=True))
-    wanted = AddWheelsRequest(request, plain, whole.requirements, local)
+    wanted = AddWheelsRequest(request, plain, whole, local)
     return (await add_wheels(wanted, **implicitly())).request
 
 
