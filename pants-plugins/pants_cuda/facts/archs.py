@@ -125,15 +125,27 @@ class Archs:
             tuple(arch for arch in self.ptx if condition(arch)),
         )
 
+    def used_on(self, capability: tuple[int, int]) -> Archs:
+        """What the driver picks from on such a GPU: the newest cubins that run, or else PTX."""
+        cubins = _newest(sm for sm in self.sms if covers(sm, capability, ptx=False))
+        if cubins:
+            return Archs(tuple(code for code in self.cubins if code.real in cubins))
+        return Archs(ptx=_newest(arch for arch in self.ptx if covers(arch, capability, ptx=True)))
+
+
+def joined_archs(parts: Iterable[Archs]) -> Archs:
+    lists = list(parts)
+    return Archs(
+        tuple(code for part in lists for code in part.cubins),
+        tuple(arch for part in lists for arch in part.ptx),
+    )
+
 
 def parse_archs(value: str | Iterable[str | int | float], toolkit: Toolkit) -> Archs:
     text = value if isinstance(value, str) else ";".join(map(str, value))
     _check_size(text)
-    parts = [_read_entry(entry, toolkit) for entry in _ENTRY.finditer(_unwrap(text.lower()))]
-    archs = Archs(
-        tuple(code for part in parts for code in part.cubins),
-        tuple(arch for part in parts for arch in part.ptx),
-    )
+    entries = _ENTRY.finditer(_unwrap(text.lower()))
+    archs = joined_archs(_read_entry(entry, toolkit) for entry in entries)
     if not archs:
         raise CudaError(f"{text!r} names no architecture. List some, as in '80-real;90'.")
     _check_one_cubin_per_sm(archs)
@@ -321,3 +333,9 @@ def _split(text: str) -> list[str]:
 
 def _sorted(archs: Iterable[str]) -> tuple[str, ...]:
     return tuple(sorted(set(archs), key=sort_key))
+
+
+def _newest(archs: Iterable[str]) -> tuple[str, ...]:
+    """Those with the highest number, such as both 90 and 90a."""
+    ordered = _sorted(archs)
+    return tuple(arch for arch in ordered if sort_key(arch)[0] == sort_key(ordered[-1])[0])

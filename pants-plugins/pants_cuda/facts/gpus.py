@@ -1,8 +1,9 @@
-"""Whether a machine's GPUs are enough for a test."""
+"""A machine's GPUs, and whether they are enough for a test."""
 
 from __future__ import annotations
 
 import re
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from pants_cuda.errors import CudaError
@@ -29,6 +30,15 @@ class Machine(NamedTuple):
     driver: str
     gpus: tuple[GpuModel, ...]
     problem: str | None
+
+
+def driver_variables(variables: Mapping[str, str]) -> dict[str, str]:
+    """Those that decide which driver a process finds, and which GPUs it sees."""
+    return {
+        name: value
+        for name, value in variables.items()
+        if name == "LD_LIBRARY_PATH" or ("CUDA" in name and not name.startswith("PANTS_"))
+    }
 
 
 def parse_capability(value: object) -> tuple[int, int]:

@@ -20,6 +20,7 @@ from pants_cuda.engine.compat.api import (
 )
 from pants_cuda.engine.files import files_in
 from pants_cuda.errors import CudaError, blaming
+from pants_cuda.facts.archs import Archs
 from pants_cuda.facts.cpu_variants import VARIANTS
 from pants_cuda.facts.languages import language_of
 from pants_cuda.facts.platforms import PLATFORMS, Platform
@@ -47,6 +48,7 @@ from pants_cuda.toolchain.torch_rules import TorchesRequest, resolve_torches
 class WheelPlansRequest:
     target: Target
     platform: str | None = None  # One of its `platforms`, for a goal that needs no other.
+    archs: str | None = None  # From a goal's option `--archs`, in place of the field.
 
 
 def _label(target: Target, variant: Variant, plan: Plan) -> str | None:
@@ -60,16 +62,26 @@ def _label(target: Target, variant: Variant, plan: Plan) -> str | None:
         )
 
 
+def _archs_of(
+    request: WheelPlansRequest, toolchains: tuple[Toolchain, ...], platform: Platform
+) -> tuple[tuple[Toolchain, Archs], ...]:
+    target = request.target
+    if request.archs is not None:
+        with blaming(f"{target.address}, option `--archs`"):
+            return with_archs(toolchains, [(None, [request.archs])], platform)
+    with blaming(target.address, "archs"):
+        return with_archs(toolchains, target[wheel_fields.ArchsField].value, platform)
+
+
 def _plan_platform(
-    target: Target,
+    request: WheelPlansRequest,
     graph: Graph,
     platform: Platform,
     declared: DeclaredProject,
     torch: Torch | None,
     toolchains: tuple[Toolchain, ...],
 ) -> list[WheelPlan]:
-    with blaming(target.address, "archs"):
-        builds = with_archs(toolchains, target[wheel_fields.ArchsField].value, platform)
+    target, builds = request.target, _archs_of(request, toolchains, platform)
     cpu = target[wheel_fields.CpuVariantField].value
     if cpu and VARIANTS[cpu].machine not in (None, platform.machine):
         raise CudaError(
@@ -191,7 +203,7 @@ async def plan_wheels(request: WheelPlansRequest) -> WheelPlans:
                 suited = (
                     toolchain_for(torch, platform, toolchains) if torch and may_choose else None
                 )
-            plan = partial(_plan_platform, target, graph, platform, declared, torch)
+            plan = partial(_plan_platform, request, graph, platform, declared, torch)
             planned.append(_with_suited_toolchains(plan, toolchains, suited))
     wheels = across_releases(str(target.address), planned, toolchains)
     giver = _giver(projects, pyproject, declared)

@@ -17,7 +17,7 @@ from pants_cuda.engine.local_rules import run_here
 from pants_cuda.engine.subsystem import CudaSubsystem
 from pants_cuda.errors import CudaError
 from pants_cuda.facts import toolkits
-from pants_cuda.facts.gpus import Machine, shortfall, suitable
+from pants_cuda.facts.gpus import Machine, driver_variables, shortfall, suitable
 from pants_cuda.facts.lock import builtin_lock, shipped_versions
 from pants_cuda.model.toolchain import Toolchain
 from pants_cuda.targets.test_fields import needs_of
@@ -30,11 +30,6 @@ from pants_cuda.toolchain.part_rules import fetch_part
 from pants_cuda.toolchain.rules import ToolchainsRequest, resolve_toolchains
 
 _SANITIZER_TOOLS = ("memcheck", "racecheck", "initcheck", "synccheck")
-
-
-def _concerns_the_driver(variable: str) -> bool:
-    named = "CUDA" in variable and not variable.startswith("PANTS_")
-    return named or variable == "LD_LIBRARY_PATH"
 
 
 @dataclass(frozen=True)
@@ -53,8 +48,7 @@ async def probe_gpus(
 ) -> Probed:
     if cuda.tests_per_gpu < 1:
         raise CudaError(f"[cuda].tests_per_gpu is {cuda.tests_per_gpu}. Make it 1 or more.")
-    variables = {**session[CompleteEnvironmentVars], **extra.env}
-    env = {name: value for name, value in variables.items() if _concerns_the_driver(name)}
+    env = driver_variables({**session[CompleteEnvironmentVars], **extra.env})
     reply = await run_here(
         PROBE, ProbeJob(os.getpid(), cuda.tests_per_gpu), "Look for GPUs", env=env
     )
