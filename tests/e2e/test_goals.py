@@ -1,4 +1,4 @@
-"""The goals for developing: sharing PTX, inspecting, clangd's database, installing, and help."""
+"""The goals for developing: sharing PTX, inspecting, clangd's database, and help."""
 
 import json
 import re
@@ -8,7 +8,7 @@ import sys
 
 import pytest
 
-from support.packages import KERNEL, conda_env, sidecar_package, unpack, write_requirement
+from support.packages import KERNEL, conda_env, sidecar_package
 from support.project import REPOSITORY, VERSION
 
 MODULE = """
@@ -20,7 +20,6 @@ MODULE = """
         return made;
     }
 """
-THIS_PYTHON = "{}.{}".format(*sys.version_info)
 
 
 def test_sharing_is_advised_only_where_the_ptx_is_the_same(project):
@@ -118,83 +117,6 @@ def test_clangd_reads_every_file_without_an_error(project):
 
     refusal = project.refused("cuda-compile-commands", "--cuda=12.4", "src/edit:wheel").stderr
     assert "choose from [13.1]" in refusal
-
-
-def test_develop_never_replaces_pytorch(project, tmp_path):
-    """The PyTorch here is a stand-in: an empty module, with a version."""
-    build = """
-        cuda_torch(name="torch", version="2.11.0")
-        cuda_extension(name="full", module="keep._core", sources=["core.c"], torch_api="full")
-        cuda_wheel(name="linked", dependencies=[":full"], torch=[":torch"], pythons=["3.12"])
-        cuda_extension(name="plain", module="keep._core", sources=["core.c"])
-        cuda_wheel(name="requiring", dependencies=[":plain"], pythons=["3.12"])
-    """
-    pyproject = '[project]\nname = "keep"\nversion = "1"\ndependencies = ["torch<2.12"]'
-    files = {"BUILD": build, "pyproject.toml": pyproject, "core.c": MODULE % 1}
-    project.write({f"src/keep/{name}": text for name, text in files.items()})
-    nightly, venv = "2.17.0.dev20261201+cu132", tmp_path / "venv"
-    write_requirement(tmp_path, "torch", "2.11.0")
-    subprocess.run([sys.executable, "-m", "venv", "--without-pip", venv], check=True)
-    (site,) = venv.glob("lib/*/site-packages")
-    unpack(write_requirement(tmp_path, "torch", nightly), site)
-
-    for target, needed in (("linked", "torch==2.11.*"), ("requiring", "torch<2.12")):
-        links = f"--python-repos-find-links={tmp_path}"
-        refusal = project.refused(links, "cuda-develop", f"--venv={venv}", f"src/keep:{target}")
-        assert f"has PyTorch {nightly}" in refusal.stderr and needed in refusal.stderr
-        assert [path.name for path in site.glob("*.dist-info")] == [f"torch-{nightly}.dist-info"]
-
-
-def test_develop_builds_one_leg_and_keeps_an_environment_current(project, tmp_path):
-    build = f"""
-        cuda_extension(name="ext", module="dev._core", sources=["core.c"])
-        cuda_wheel(name="wheel", dependencies=[":ext"], pythons=["{THIS_PYTHON}", "3.14t"],
-                   platforms=["manylinux_2_28_x86_64", "manylinux_2_28_aarch64"])
-        cuda_wheel(name="other", dependencies=[":ext"], pythons=["3.14t"])
-        cuda_extension(name="stable", module="dev._core", sources=["core.c"], abi3=True)
-        cuda_wheel(name="abi3", dependencies=[":stable"], pythons=["3.10"])
-    """
-    pyproject = """
-        [project]
-        name = "dev"
-        version = "1.0"
-        dependencies = ["pants_cuda_needed"]
-        optional-dependencies = {more = ["pants_cuda_extra"]}
-    """
-    project.write({"src/dev/BUILD": build, "src/dev/pyproject.toml": pyproject})
-    write_requirement(tmp_path, "pants_cuda_needed")
-    write_requirement(tmp_path, "pants_cuda_extra")
-    venv = project.root / "dist/cuda-develop/venv"
-
-    def develop(answer, *options, active=""):
-        project.write({"src/dev/core.c": MODULE % answer})
-        links = f"--python-repos-find-links={tmp_path}"
-        goal = ("cuda-develop", *options, "src/dev:wheel")
-        return project.run(links, *goal, env={"VIRTUAL_ENV": str(active)}).stdout
-
-    def answer(requirement):
-        code = f"import dev._core, {requirement}; print(dev._core.answer)"
-        return int(subprocess.check_output([venv / "bin/python", "-I", "-c", code]))
-
-    assert develop(1, f"--python={sys.executable}").startswith("Installed dev-1.0-cp")
-    assert answer("pants_cuda_needed") == 1
-    assert len(list(venv.parent.glob("dev-*.whl"))) == 1
-
-    again = develop(1, "--extras=more", active=venv)
-    assert again.startswith("Already installed") and f"in {venv}" in again
-    assert answer("pants_cuda_extra") == 1
-
-    assert develop(2, f"--venv={venv}").startswith("Installed")
-    assert answer("pants_cuda_needed") == 2
-
-    options = (f"--venv={tmp_path}/newer", f"--python={sys.executable}", "src/dev:abi3")
-    newer = project.run(f"--python-repos-find-links={tmp_path}", "cuda-develop", *options)
-    assert newer.stdout.startswith("Installed dev-1.0-cp310-abi3")
-
-    refusal = project.refused("cuda-develop", f"--venv={venv}", "src/dev:other").stderr
-    assert f"has Python {THIS_PYTHON}, which is not among 3.14t" in refusal
-    refusal = project.refused("cuda-develop", "--venv=src", "src/dev:wheel").stderr
-    assert "is not a virtual environment" in refusal
 
 
 def test_everything_has_help_and_the_reference_is_current(project, tmp_path):

@@ -11,6 +11,7 @@ from pathlib import Path
 from pants_cuda.errors import CudaError
 from pants_cuda.fetch.pip_tool import run_pip
 from pants_cuda.fetch.settings import Network
+from pants_cuda.loader.builds import parse_version
 from pants_cuda.sandbox.tool import Tool
 
 _PRINT_VERSION = """\
@@ -18,8 +19,11 @@ import sys, sysconfig
 print("%d.%d" % sys.version_info[:2] + "t" * bool(sysconfig.get_config_var("Py_GIL_DISABLED")))
 """
 _PRINT_TORCH = """\
+import runpy
 from importlib.metadata import distributions
-print(next((found.version for found in distributions(name="torch")), ""))
+for found in list(distributions(name="torch"))[:1]:
+    facts = found.locate_file("torch/version.py")
+    print(found.version, facts.is_file() and runpy.run_path(str(facts)).get("cuda") or "")
 """
 
 
@@ -68,6 +72,7 @@ def prepare_venv(job: VenvJob) -> str:
         python = _base_python(job.python, job.versions)
         # Debian's Python has no ensurepip until another package is installed.
         _run(python, "-I", "-m", "venv", "--without-pip", venv)
+        hide_from_git([job.venv])
     elif job.python:
         wanted = _version(_base_python(job.python, []))
         if wanted != _version(venv / "bin/python"):
@@ -78,15 +83,36 @@ def prepare_venv(job: VenvJob) -> str:
     return _version(venv / "bin/python")
 
 
-def installed_torch(venv: str) -> str | None:
-    """The version that the environment's Python sees, which may be its base Python's."""
-    return _run(Path(venv, "bin/python"), "-I", "-c", _PRINT_TORCH).strip() or None
+@dataclass(frozen=True)
+class TorchInVenv:
+    version: str | None
+    cuda: tuple[int, int] | None
+
+
+def installed_torch(venv: str) -> TorchInVenv:
+    """The one that the environment's Python sees, which may be its base Python's."""
+    printed = _run(Path(venv, "bin/python"), "-I", "-c", _PRINT_TORCH)
+    version, _, cuda = printed.strip().partition(" ")
+    return TorchInVenv(version or None, parse_version(cuda))
+
+
+def hide_from_git(folders: Sequence[str]) -> None:
+    """Has each folder ignore itself, so that the repository needs no `.gitignore` for it."""
+    for file in (Path(folder, ".gitignore") for folder in folders):
+        if not file.exists():
+            file.parent.mkdir(parents=True, exist_ok=True)
+            file.write_text("*\n")
+
+
+def dist_info_of(venv: Path, wheel: Path) -> Path | None:
+    name = "-".join(wheel.name.split("-")[:2])
+    return next(venv.glob(f"lib/*/site-packages/{name}.dist-info"), None)
 
 
 def _holds(venv: Path, wheel: Path, sha256: str) -> bool:
-    """pip records the hash of a wheel that it installs from a file."""
-    name = "-".join(wheel.name.split("-")[:2])
-    records = venv.glob(f"lib/*/site-packages/{name}.dist-info/direct_url.json")
+    """pip records the hash of a wheel that it installs from a file. An editable one has none."""
+    dist_info = dist_info_of(venv, wheel)
+    records = dist_info.glob("direct_url.json") if dist_info else ()
     return any(sha256 in record.read_text() for record in records)
 
 
@@ -130,4 +156,5 @@ def install_in_venv(job: InstallJob) -> bool:
 
 PREPARE_VENV = Tool(prepare_venv)
 FIND_TORCH = Tool(installed_torch)
+HIDE_FROM_GIT = Tool(hide_from_git)
 INSTALL_IN_VENV = Tool(install_in_venv, libraries=True, data=("facts/locks/tools.json",))
