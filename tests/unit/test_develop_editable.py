@@ -47,7 +47,10 @@ class Editable:
         self.root, self.venv = folder / 'it\'s a "checkout"', folder / "a venv"
         self.python = self.venv / "bin/python"
         sources = {**SHIPPED, "pkg/stamped.py": "version = 'dev'\n", "setup.py": "setup()\n"}
+        sources["old/single.py"] = SHIPPED["single.py"]
         self.write(sources)
+        (self.root / "linked.d").symlink_to("pkg")
+        sources["linked.d/mod.py"] = SHIPPED["pkg/mod.py"]
         wheel = folder / "pkg-1-py3-none-any.whl"
         with zipfile.ZipFile(wheel, "w") as archive:
             for path, text in {**SHIPPED, **BUILT}.items():
@@ -170,6 +173,16 @@ def test_an_edit_to_a_file_that_the_build_changes_asks_for_a_build(editable):
     assert "pkg/stamped.py has changed" in error and "`pants cuda-develop //:wheel`" in error
 
 
+def test_so_does_an_edit_to_a_copy_that_may_be_the_true_source(editable):
+    editable.write({"old/single.py": "single = 2\n"})
+    assert "old/single.py has changed" in editable.error("import single")
+
+
+def test_a_warning_at_import_names_the_importer(editable):
+    editable.write({"pkg/mod.py": "import warnings; warnings.warn('old', stacklevel=2)"})
+    assert editable.run("-c", "import pkg.mod").stderr.startswith("<string>:1: UserWarning: old")
+
+
 def test_a_moved_checkout_is_an_error_until_it_is_back(editable, tmp_path):
     moved = editable.root.rename(tmp_path / "moved")
     error = editable.error("import pkg", cwd=moved)
@@ -202,7 +215,7 @@ def test_pytest_runs_tests_inside_and_outside_the_package(editable, mode):
     editable.write({"tests/test_out.py": test.format("")})
     libraries = [path for path in sys.path if not Path(path, "pants_cuda").exists()]
     env = {"PYTHONPATH": os.pathsep.join(libraries), "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
-    done = editable.run("-m", "pytest", f"--import-mode={mode}", env=env)
+    done = editable.run("-m", "pytest", f"--import-mode={mode}", "pkg", "tests", env=env)
     assert done.returncode == 0 and "2 passed" in done.stdout, done.stdout + done.stderr
 
 

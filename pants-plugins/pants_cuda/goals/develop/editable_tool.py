@@ -88,6 +88,12 @@ def _in_checkout(job: EditableJob) -> CheckoutFiles:
     return CheckoutFiles(files.own, files.of_targets, present)
 
 
+def _distinct_rivals(matches: Matches, root: str) -> set[str]:
+    """Without those that are a live file by another path, through a link."""
+    live = {Path(root, source).resolve() for source in matches.files.values()}
+    return {rival for rival in matches.rivals if Path(root, rival).resolve() not in live}
+
+
 def _top_names(matches: Matches) -> dict[str, list[str]]:
     """The top-level packages and modules that come from the checkout, and where each is in it."""
     names: dict[str, list[str]] = {}
@@ -135,6 +141,7 @@ def make_editable(job: EditableJob) -> EditableReport:
         tuple(p for p in generated if p.endswith(".py") and not _OUR_MODULES.fullmatch(p)),
     )
     hashes = {**checkout.of_projects, **checkout.of_targets}
+    watched = sorted({*changed, *_distinct_rivals(matches, job.root)})
     manifest = {
         "format": mirror.MANIFEST_FORMAT,
         "target": job.target,
@@ -143,7 +150,7 @@ def make_editable(job: EditableJob) -> EditableReport:
         "files": matches.files,
         "folders": matches.folders,
         "hooks": hooks,
-        "watched": {source: hashes[source] for source in sorted({*changed, *matches.rivals})},
+        "watched": {source: hashes[source] for source in watched},
     }
     origin = {"url": Path(job.root, job.project).as_uri(), "dir_info": {"editable": True}}
     dist_info = dist_info_of(Path(job.venv), Path(job.wheel))

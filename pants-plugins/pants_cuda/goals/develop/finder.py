@@ -43,9 +43,9 @@ def _with_filename(code: CodeType, filename: str) -> CodeType:
 class CheckoutLoader(SourceFileLoader):
     """Runs the checkout's code in a module whose `__file__` and bytecode are in site-packages."""
 
-    def __init__(self, name: str, path: str, source: str, hooks: Sequence[str]) -> None:
+    def __init__(self, name: str, path: str, source: str) -> None:
         super().__init__(name, path)
-        self._source, self._hooks = source, hooks
+        self._source = source
 
     def get_data(self, path: str) -> bytes:
         return super().get_data(self._source if path == self.path else path)
@@ -64,6 +64,17 @@ class CheckoutLoader(SourceFileLoader):
         assert code
         return _with_filename(code, self._source)
 
+
+class HookedCheckoutLoader(CheckoutLoader):
+    """First runs the statements that the wheel's writer has put in an `__init__.py`.
+
+    Other modules do without it, since its frame shows in tracebacks and shifts a `stacklevel`.
+    """
+
+    def __init__(self, name: str, path: str, source: str, hooks: Sequence[str]) -> None:
+        super().__init__(name, path, source)
+        self._hooks = hooks
+
     def exec_module(self, module: ModuleType) -> None:
         for statement in self._hooks:
             exec(statement, vars(module))
@@ -74,10 +85,10 @@ class CheckoutTestFinder:
     """Shows pytest's import hook the checkout, since it refuses a test from any other place."""
 
     def __init__(self, mirror: Mirror, hook: Any) -> None:
-        self.mirror, self._hook = mirror, hook
+        self._mirror, self._hook = mirror, hook
 
     def find_spec(self, name: str, path: object = None, target: object = None) -> Any:
-        source = self.mirror.source_of(f"{name.replace('.', '/')}.py") if path else None
+        source = self._mirror.source_of(f"{name.replace('.', '/')}.py") if path else None
         return self._hook.find_spec(name, [os.path.dirname(source)]) if source else None
 
 
@@ -123,13 +134,12 @@ class EditableFinder:
                 )
 
     def _go_before_pytest(self) -> None:
-        ahead = None
         for index, finder in enumerate(sys.meta_path):
-            if type(finder).__name__ == "AssertionRewritingHook":
-                if not ahead:
-                    sys.meta_path.insert(index, CheckoutTestFinder(self._mirror, finder))
+            if isinstance(finder, CheckoutTestFinder):
                 return
-            ahead = ahead or isinstance(finder, CheckoutTestFinder)
+            if type(finder).__name__ == "AssertionRewritingHook":
+                sys.meta_path.insert(index, CheckoutTestFinder(self._mirror, finder))
+                return
 
     def _spec(self, name: str) -> ModuleSpec | None:
         mirror, stem = self._mirror, name.replace(".", "/")
@@ -143,9 +153,11 @@ class EditableFinder:
             sys.path_importer_cache.pop(parent, None)
             return None
         path = spec.origin.removeprefix(f"{mirror.site}/")
-        if source := sources.get(path):
-            hooks = self._manifest["hooks"].get(path, ())
-            spec.loader = CheckoutLoader(name, spec.origin, source, hooks)
+        source, hooks = sources.get(path), self._manifest["hooks"].get(path)
+        if source and hooks:
+            spec.loader = HookedCheckoutLoader(name, spec.origin, source, hooks)
+        elif source:
+            spec.loader = CheckoutLoader(name, spec.origin, source)
         return spec if source or path in mirror.built else None
 
 
