@@ -37,7 +37,7 @@ from pants_cuda.graph import input_rules as graph_input_rules
 from pants_cuda.graph import rules as graph_rules
 from pants_cuda.link import rules as link_rules
 from pants_cuda.link import supply_rules
-from pants_cuda.matrix import project_rules
+from pants_cuda.matrix import check_rules, project_rules
 from pants_cuda.matrix import rules as matrix_rules
 from pants_cuda.metadata import rules as metadata_rules
 from pants_cuda.programs import rules as program_rules
@@ -99,6 +99,7 @@ _RULE_MODULES = (
     pass_rules,
     backend_rules,
     matrix_rules,
+    check_rules,
     project_rules,
     metadata_rules,
     wheel_rules,

@@ -6,7 +6,7 @@ import re
 import pytest
 
 from pants_cuda.errors import CudaError
-from pants_cuda.facts.archs import MAX_CHARACTERS, Archs, Code, parse_archs, parse_only_archs
+from pants_cuda.facts.archs import MAX_CHARACTERS, Archs, CubinTarget, parse_archs, parse_only_archs
 from pants_cuda.facts.sm import covers
 from pants_cuda.facts.toolkits import toolkit
 
@@ -14,7 +14,9 @@ CU131 = toolkit("13.1")
 
 
 def test_a_plain_and_a_specific_cubin_are_both_built():
-    assert parse_archs("10.0;10.0a", CU131) == Archs((Code("100", "100"), Code("100a", "100a")))
+    assert parse_archs("10.0;10.0a", CU131) == Archs(
+        (CubinTarget("100", "100"), CubinTarget("100a", "100a"))
+    )
     assert not covers("100a", (10, 3), ptx=False)
     assert covers("100f", (10, 3), ptx=False)
     assert covers("100", (10, 3), ptx=False)
@@ -176,7 +178,7 @@ def test_only_archs_narrows_cubins_and_ptx(only, kept):
 
 def test_narrowing_goes_by_the_real_sm():
     archs = parse_archs("arch=compute_80,code=[sm_80,sm_89,compute_80]", CU131)
-    assert archs.narrow(parse_only_archs([">=89"])) == Archs((Code("80", "89"),))
+    assert archs.narrow(parse_only_archs([">=89"])) == Archs((CubinTarget("80", "89"),))
 
 
 @pytest.mark.parametrize("entry", ["=>80", ">=90a", "80a", "hopper", ">="])

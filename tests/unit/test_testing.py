@@ -28,7 +28,7 @@ from pants_cuda.testing.runner.orders import (
     skips_in,
     under_sanitizer,
 )
-from pants_cuda.testing.this_machine import obstacle
+from pants_cuda.testing.this_machine import why_it_cannot_run
 from support.packages import python
 
 LINUX = "manylinux_2_28_x86_64"
@@ -127,7 +127,7 @@ def test_the_one_matching_wheel_is_taken_from_a_folder(version, local, expected)
     ],
 )
 def test_a_machine_that_cannot_build_tests_only_what_it_is_given(machine, test_from, reason):
-    found = obstacle([LINUX, "manylinux_2_28_aarch64"], machine, test_from)
+    found = why_it_cannot_run([LINUX, "manylinux_2_28_aarch64"], machine, test_from)
     assert reason in found if reason else found is None
 
 
@@ -155,7 +155,7 @@ def test_only_requirements_that_apply_and_are_missing_get_installed():
 
 def test_idle_gpus_go_first_and_a_partial_lease_is_given_back(tmp_path):
     def take(count):
-        return pool.try_lease(tmp_path, ["a", "b"], count, shares=2)
+        return pool.try_lease(tmp_path, ["a", "b"], count, tests_per_gpu=2)
 
     held = [take(1), take(1), take(1)]
     assert [list(lease) for lease in held] == [["a"], ["b"], ["a"]]

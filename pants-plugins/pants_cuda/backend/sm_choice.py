@@ -6,7 +6,7 @@ import re
 from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
-from pants_cuda.facts.archs import Archs, Code, parse_archs
+from pants_cuda.facts.archs import Archs, CubinTarget, parse_archs
 from pants_cuda.facts.sm import covers, sort_key
 from pants_cuda.facts.toolkits import Toolkit
 
@@ -70,7 +70,7 @@ def _wheel_archs_in_place_of(own: OwnArchs, wanted: Archs) -> Archs:
     def can_compile(arch: str) -> bool:
         return oldest is not None and _number(arch) >= oldest
 
-    def is_wanted(code: Code) -> bool:
+    def is_wanted(code: CubinTarget) -> bool:
         if any(_runs_on(sm, _number(code.real), ptx=False) for sm in special.sms):
             return code in archs.cubins
         return can_compile(code.real)

@@ -134,7 +134,7 @@ class CudaSubsystem(Subsystem):
         advanced=True,
         help=(
             "Let `pants tailor` add a `cuda_library` for CUDA, C++ and C files with no target, and"
-            " a `cuda_cmake_project` for a folder with a CMakeLists.txt and a pyproject.toml."
+            " a `cuda_project` or `cuda_cmake_project` for a Python project with a native build."
         ),
     )
 

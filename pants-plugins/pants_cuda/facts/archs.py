@@ -45,13 +45,13 @@ _GENERATIONS = {
 
 @functools.total_ordering
 @dataclass(frozen=True)
-class Code:
+class CubinTarget:
     """One cubin: machine code for `real`, made from the PTX of `virtual`."""
 
     virtual: str
     real: str
 
-    def __lt__(self, other: Code) -> bool:
+    def __lt__(self, other: CubinTarget) -> bool:
         return (sort_key(self.virtual), sort_key(self.real)) < (
             sort_key(other.virtual),
             sort_key(other.real),
@@ -62,7 +62,7 @@ class Code:
 class Archs:
     """The cubins and the PTX that go into a binary."""
 
-    cubins: tuple[Code, ...] = ()
+    cubins: tuple[CubinTarget, ...] = ()
     ptx: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
@@ -104,7 +104,7 @@ class Archs:
 
     @property
     def torch_spelling(self) -> str:
-        """As near as `TORCH_CUDA_ARCH_LIST` can say it, which has no families and no PTX alone."""
+        """The nearest list for `TORCH_CUDA_ARCH_LIST`, which has no families and no PTX alone."""
         with_ptx = {arch.rstrip("f") for arch in self.ptx}
         return ";".join(
             re.sub(r"(?=\da?$)", ".", arch) + "+PTX" * (arch in with_ptx)
@@ -112,7 +112,7 @@ class Archs:
         )
 
     def gencode_flags(self, *, lto: bool = False) -> tuple[str, ...]:
-        """With `lto`, the machine code is left to the device link."""
+        """nvcc's flags for this list. With `lto`, the machine code is left to the device link."""
         codes = ((c.virtual, f"lto_{c.virtual}" if lto else f"sm_{c.real}") for c in self.cubins)
         return (
             *(f"-gencode=arch=compute_{arch},code={code}" for arch, code in dict.fromkeys(codes)),
@@ -199,7 +199,7 @@ def _read_entry(match: re.Match[str], toolkit: Toolkit) -> Archs:
         sms = [sm for sm in _GENERATIONS[entry] if sm in toolkit.targets]
         if not sms:
             raise _unsupported(entry, _GENERATIONS[entry][0], toolkit)
-        return Archs(tuple(Code(sm, sm) for sm in sms), () if "+" in entry else (sms[-1],))
+        return Archs(tuple(CubinTarget(sm, sm) for sm in sms), () if "+" in entry else (sms[-1],))
 
     if found := re.fullmatch(rf"({_ARCH})(-real|-virtual|\+ptx)?", entry):
         cubin, ptx = found[2] != "-virtual", found[2] != "-real"
@@ -213,7 +213,7 @@ def _read_entry(match: re.Match[str], toolkit: Toolkit) -> Archs:
     else:
         raise _unreadable(entry)
     arch = _supported(entry, found[1].replace(".", ""), toolkit)
-    return Archs((Code(arch, arch),) if cubin else (), (arch,) if ptx else ())
+    return Archs((CubinTarget(arch, arch),) if cubin else (), (arch,) if ptx else ())
 
 
 def _read_gencode(entry: str, virtual_name: str, codes: str, toolkit: Toolkit) -> Archs:
@@ -244,7 +244,9 @@ def _read_gencode(entry: str, virtual_name: str, codes: str, toolkit: Toolkit) -
                 f"Give that SM an entry of its own, '{real}-real'."
             )
         # From family PTX, nvcc makes a family cubin even when asked for a plain one.
-        cubins.append(Code(virtual, f"{real}f" if virtual[-1] == "f" and real.isdigit() else real))
+        cubins.append(
+            CubinTarget(virtual, f"{real}f" if virtual[-1] == "f" and real.isdigit() else real)
+        )
     return Archs(tuple(cubins), (virtual,) if virtual_name in names else ())
 
 
@@ -259,12 +261,12 @@ def _everything(toolkit: Toolkit, *, majors_only: bool) -> Archs:
     plain = [arch for arch in toolkit.targets if arch.isdigit()]
     majors = [arch for arch in plain if arch.endswith("0")]
     sms = [plain[0], *majors] if majors_only else plain
-    return Archs(tuple(Code(sm, sm) for sm in sms), (majors[-1],))
+    return Archs(tuple(CubinTarget(sm, sm) for sm in sms), (majors[-1],))
 
 
 def _check_one_cubin_per_sm(archs: Archs) -> None:
     # A plain and a family cubin fill the same place in a fatbin, and nvcc refuses the pair.
-    seen: dict[str, Code] = {}
+    seen: dict[str, CubinTarget] = {}
     for code in archs.cubins:
         first = seen.setdefault(code.real.rstrip("f"), code)
         if first != code:

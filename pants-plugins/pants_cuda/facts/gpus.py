@@ -24,7 +24,10 @@ class GpuModel(NamedTuple):
 
 
 class Machine(NamedTuple):
-    """It goes into cache keys, so it tells models apart but not two GPUs of one model."""
+    """A machine's driver and its models of GPU.
+
+    It goes into cache keys, so it tells models apart but not two GPUs of one model.
+    """
 
     cuda: tuple[int, int] | None  # The newest release that the driver supports.
     driver: str

@@ -131,7 +131,10 @@ def _with_suited_toolchains(
     toolchains: tuple[Toolchain, ...],
     suited: Toolchain | None,
 ) -> list[WheelPlan]:
-    """The full API shares PyTorch's runtime, so each release takes just one toolchain."""
+    """Plans with the one toolchain that suits PyTorch, or else with all.
+
+    The full API shares PyTorch's runtime, so each release takes just one toolchain.
+    """
     wheels = plan((suited,)) if suited else []
     return wheels if wheels and api_of(wheels[0].plan) == FULL else plan(toolchains)
 
@@ -173,7 +176,9 @@ async def _declared(wheel: Target, projects: Sequence[Target], pyproject: str) -
     return await read_declared(pyproject)
 
 
-def _giver(projects: Sequence[Target], pyproject: str, declared: DeclaredProject) -> str | None:
+def _metadata_project(
+    projects: Sequence[Target], pyproject: str, declared: DeclaredProject
+) -> str | None:
     """The project whose backend writes the wheel's metadata."""
     whole = [target for target in projects if isinstance(target, CudaProject)]
     if declared.backend == cmake_pyproject.BACKEND and len(projects) == 1:
@@ -206,8 +211,8 @@ async def plan_wheels(request: WheelPlansRequest) -> WheelPlans:
             plan = partial(_plan_platform, request, graph, platform, declared, torch)
             planned.append(_with_suited_toolchains(plan, toolchains, suited))
     wheels = across_releases(str(target.address), planned, toolchains)
-    giver = _giver(projects, pyproject, declared)
-    return WheelPlans(target, graph, wheels, pyproject, declared, projects, giver)
+    metadata_from = _metadata_project(projects, pyproject, declared)
+    return WheelPlans(target, graph, wheels, pyproject, declared, projects, metadata_from)
 
 
 def rules() -> Any:

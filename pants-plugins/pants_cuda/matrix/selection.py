@@ -33,7 +33,10 @@ def pythons_of(plans: WheelPlans) -> list[Python]:
 
 
 def wheel_for(wheels: Sequence[WheelPlan], python: Python, torch: str | None) -> WheelPlan | None:
-    """A project's build runs on that Python if it is planned for, and else on an older one."""
+    """Picks the wheel for a Python and an installed PyTorch.
+
+    A project's build runs on that Python if it is planned for, and else on an older one.
+    """
     fitting = [wheel for wheel in best_first(wheels, torch) if serves(wheel.tags, python)]
     built_on = (w for w in fitting if not w.plan.projects or w.variant.python == python)
     return next(built_on, next(iter(fitting), None))

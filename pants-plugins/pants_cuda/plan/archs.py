@@ -17,7 +17,7 @@ ArchChoices = Sequence[tuple[Optional[str], Sequence[str]]]
 def with_archs(
     toolchains: Iterable[Toolchain], choices: ArchChoices | None, platform: Platform
 ) -> tuple[tuple[Toolchain, Archs], ...]:
-    """`choices` is the value of the field `archs`."""
+    """Pairs each toolchain with its SMs. `choices` is the value of the field `archs`."""
     return tuple((t, _archs(t, choices, platform) if choices else Archs()) for t in toolchains)
 
 

@@ -22,7 +22,10 @@ if TYPE_CHECKING:
 
 
 class WantedWheel(NamedTuple):
-    """Of a project's own build, it may be unknown what the name, version and tags will be."""
+    """Describes the wheel to take from a folder.
+
+    Of a project's own build, it may be unknown what the name, version and tags will be.
+    """
 
     name: str | None
     version: str | None  # Without `local`.

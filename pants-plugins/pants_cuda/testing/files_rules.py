@@ -39,22 +39,22 @@ async def make_files(
 
 
 @dataclass(frozen=True)
-class FolderRequest:
+class FolderListingRequest:
     option: str
 
 
 @dataclass(frozen=True)
-class Folder:
+class FolderListing:
     path: str
     files: tuple[str, ...]
 
 
 @rule
-async def list_folder(request: FolderRequest, build_root: BuildRoot) -> Folder:
+async def list_folder(request: FolderListingRequest, build_root: BuildRoot) -> FolderListing:
     path = os.path.join(build_root.path, os.path.expanduser(request.option))
     result = await run_here(LIST_FILES, path, f"List {path}")
     with blaming(OPTION):
-        return Folder(path, tuple(result.answer))
+        return FolderListing(path, tuple(result.answer))
 
 
 @dataclass(frozen=True)

@@ -67,7 +67,7 @@ def copy_files(hashed: HashedFiles) -> None:
 
 @_explaining_os_errors()
 def extract_pex(pex: str) -> None:
-    """Into one folder, since the RPATHs of NVIDIA's and PyTorch's wheels lead to one another."""
+    """Unpacks a PEX's wheels into one folder, since their RPATHs may lead to one another."""
     for wheel in sorted(Path(pex, ".deps").iterdir()):
         with zipfile.ZipFile(wheel) as archive:
             for member in archive.infolist():

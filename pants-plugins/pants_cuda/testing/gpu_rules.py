@@ -38,21 +38,21 @@ class ProbeRequest:
 
 
 @dataclass(frozen=True)
-class Probed:
+class ProbedGpus:
     machine: Machine
 
 
 @rule
 async def probe_gpus(
     request: ProbeRequest, cuda: CudaSubsystem, session: SessionValues, extra: TestExtraEnv
-) -> Probed:
+) -> ProbedGpus:
     if cuda.tests_per_gpu < 1:
         raise CudaError(f"[cuda].tests_per_gpu is {cuda.tests_per_gpu}. Make it 1 or more.")
     env = driver_variables({**session[CompleteEnvironmentVars], **extra.env})
     reply = await run_here(
         PROBE, ProbeJob(os.getpid(), cuda.tests_per_gpu), "Look for GPUs", env=env
     )
-    return Probed(reply.answer)
+    return ProbedGpus(reply.answer)
 
 
 def _sanitizing_toolchain(own: tuple[Toolchain, ...], machine: Machine) -> Toolchain:
@@ -67,7 +67,7 @@ def _sanitizing_toolchain(own: tuple[Toolchain, ...], machine: Machine) -> Toolc
 class GpuOrderRequest:
     target: Target
     toolchains: ToolchainsField | None  # Those of the code under test.
-    obstacle: str | None  # Why this machine can't run that code, whatever GPUs it has.
+    why_it_cannot_run: str | None  # Why this machine can't run that code, whatever GPUs it has.
 
 
 @dataclass(frozen=True)
@@ -85,8 +85,10 @@ async def order_gpus(
         raise CudaError(
             f"[cuda].sanitizer is {cuda.sanitizer!r}. Choose from {', '.join(_SANITIZER_TOOLS)}."
         )
-    if request.obstacle:
-        return GpuSetup(GpuOrder(address, shortfall=request.obstacle, required=cuda.require_gpu))
+    if request.why_it_cannot_run:
+        return GpuSetup(
+            GpuOrder(address, shortfall=request.why_it_cannot_run, required=cuda.require_gpu)
+        )
     if needs is None:
         return GpuSetup(GpuOrder(address))
     probed = await probe_gpus(ProbeRequest(), **implicitly())

@@ -25,7 +25,7 @@ def _read(path: str) -> str:
 
 
 def _releases() -> list[str]:
-    """Of the library and of the kernel module, which differ under forward compatibility."""
+    """The releases of the driver's library and kernel module, which may differ."""
     library = re.findall(r"/libcuda\.so\.(\d+\.[\d.]+)$", _read("/proc/self/maps"), re.MULTILINE)
     module = re.findall(r"Kernel Module.*? (\d+\.[\d.]+) ", _read("/proc/driver/nvidia/version"))
     return sorted({*library, *module})

@@ -56,7 +56,7 @@ from pants_cuda.targets import programs as programs
 from pants_cuda.targets.fields import CudaSourcesField
 from pants_cuda.testing.files_rules import (
     OPTION,
-    FolderRequest,
+    FolderListingRequest,
     TakeFilesRequest,
     list_folder,
     take_files,
@@ -64,7 +64,7 @@ from pants_cuda.testing.files_rules import (
 from pants_cuda.testing.gpu_rules import GpuOrderRequest, order_gpus
 from pants_cuda.testing.runner.launch_tool import LAUNCH, LaunchJob
 from pants_cuda.testing.runner.layout import ROOT
-from pants_cuda.testing.this_machine import can_build, host, obstacle
+from pants_cuda.testing.this_machine import can_build, host, why_it_cannot_run
 
 _PROGRAMS = f"{ROOT}/programs"
 
@@ -104,7 +104,7 @@ else:
 
 async def _from_folder(field_set: CudaTestFieldSet, option: str) -> Digest:
     path = path_of(field_set.output_path)
-    folder = await list_folder(FolderRequest(option), **implicitly())
+    folder = await list_folder(FolderListingRequest(option), **implicitly())
     if path not in folder.files:
         raise CudaError(
             f"{field_set.address}: {option} (`{OPTION}`) has no {path}. Put there what"
@@ -156,7 +156,11 @@ async def prepare_launch(
 ) -> Launch:
     field_set, address = request.field_set, request.field_set.address
     (target,) = await targets_at(Addresses([address]))
-    reason = None if can_build() else obstacle([field_set.platform.value], host(), cuda.test_from)
+    reason = (
+        None
+        if can_build()
+        else why_it_cannot_run([field_set.platform.value], host(), cuda.test_from)
+    )
     gpu = await order_gpus(GpuOrderRequest(target, field_set.toolchains, reason), **implicitly())
     digests = [gpu.digest]
     if not gpu.order.shortfall:

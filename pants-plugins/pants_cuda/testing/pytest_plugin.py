@@ -89,7 +89,10 @@ def _wheel() -> dict[str, Any]:
 
 @pytest.hookimpl(hookwrapper=True)
 def pytest_load_initial_conftests(early_config: Any, args: list[str]) -> Any:
-    """A wrapper, so as to come before pytest-cov starts and before any conftest.py is read."""
+    """Drops the skipped files, and has coverage measure the wheel.
+
+    It is a wrapper, so as to come before pytest-cov starts and before any conftest.py is read.
+    """
     options, wheel = early_config.known_args_namespace, _wheel()
     left_out = {test.file for test in _TESTS if test.order.shortfall}
     for arguments in (args, options.file_or_dir):

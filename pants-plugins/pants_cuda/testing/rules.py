@@ -40,7 +40,7 @@ from pants_cuda.testing.gpu_rules import GpuOrderRequest, order_gpus
 from pants_cuda.testing.python_rules import PytestInterpreterRequest, interpreter_of
 from pants_cuda.testing.runner.layout import ORDERS, SHIPPED_PACKAGE, STARTUP
 from pants_cuda.testing.runner.orders import skips_in
-from pants_cuda.testing.this_machine import can_build, obstacle
+from pants_cuda.testing.this_machine import can_build, why_it_cannot_run
 from pants_cuda.testing.wheel_rules import InstallRequest, install_wheels
 
 _PLUGIN = "pants_cuda.testing.pytest_plugin"
@@ -100,7 +100,9 @@ async def set_up_pytest(request: CudaPytestSetupRequest, cuda: CudaSubsystem) ->
     if wheels and not can_build():
         interpreter = await interpreter_of(PytestInterpreterRequest(test), **implicitly())
         here = (interpreter.destination.system, interpreter.destination.machine)
-        reasons = (obstacle(wheel[PlatformsField].value, here, cuda.test_from) for wheel in wheels)
+        reasons = (
+            why_it_cannot_run(wheel[PlatformsField].value, here, cuda.test_from) for wheel in wheels
+        )
         reason = next(filter(None, reasons), None)
     gpu = await order_gpus(GpuOrderRequest(test, toolchains, reason), **implicitly())
     digests, folders = [gpu.digest], {}

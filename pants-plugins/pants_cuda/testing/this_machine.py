@@ -16,12 +16,14 @@ def host() -> tuple[str, str]:
 
 
 def can_build() -> bool:
-    """The pinned compilers, and the Python that runs our tools, are for x86-64 Linux."""
+    """Whether this machine can run the pinned compilers and the Python of our tools."""
     return host() == ("linux", "x86_64")
 
 
-def obstacle(tags: Sequence[str], runs_on: tuple[str, str], test_from: str | None) -> str | None:
-    """For code built for the platforms in `tags`, on a machine that can't build it."""
+def why_it_cannot_run(
+    tags: Sequence[str], runs_on: tuple[str, str], test_from: str | None
+) -> str | None:
+    """Says why a machine that can't build can't run code for the platforms in `tags` either."""
     if runs_on not in [(PLATFORMS[tag].os, PLATFORMS[tag].machine) for tag in tags]:
         return f"it is built for {' and '.join(tags)}, and this is {' on '.join(runs_on)}"
     if not test_from:

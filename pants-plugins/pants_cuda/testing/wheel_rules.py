@@ -41,7 +41,7 @@ from pants_cuda.plan.tags import serves
 from pants_cuda.testing import choosing
 from pants_cuda.testing.files_rules import (
     OPTION,
-    FolderRequest,
+    FolderListingRequest,
     TakeFilesRequest,
     list_folder,
     make_files,
@@ -94,7 +94,7 @@ async def _from_folder(request: WheelRequest, python: Python, option: str) -> Fi
         wheel.platform.tag,
         plans.target[OutputPathField].value or "",
     )
-    folder = await list_folder(FolderRequest(option), **implicitly())
+    folder = await list_folder(FolderListingRequest(option), **implicitly())
     with blaming(plans.target.address):
         wheels = (file for file in folder.files if file.endswith(".whl"))
         file = choosing.choose_file(wheels, wanted, f"{option} (`{OPTION}`)")

@@ -20,6 +20,7 @@ from pants.engine.target import TransitiveTargetsRequest
 from pants.engine.unions import UnionRule
 from pants.util.logging import LogLevel
 
+from pants_cuda.compile.device_files import device_files
 from pants_cuda.engine.compat.api import (
     EnvironmentField,
     collect_rules,
@@ -37,21 +38,19 @@ from pants_cuda.engine.remote.remote_rules import LocalCopyRequest, ensure_local
 from pants_cuda.engine.tool_rules import Sandbox, run_tool
 from pants_cuda.errors import blaming
 from pants_cuda.link.rules import NativeFilesRequest, build_natives
-from pants_cuda.matrix.plans import WheelPlans, torch_need_of
+from pants_cuda.matrix.check_rules import ChecksRequest, check_targets
+from pants_cuda.matrix.completeness import check_named_files_ship
+from pants_cuda.matrix.plans import torch_need_of
 from pants_cuda.matrix.project_rules import WheelRequest, complete_wheel, wheels_to_build
 from pants_cuda.matrix.rules import WheelPlansRequest, plan_wheels
-from pants_cuda.matrix.unused import report_unused
-from pants_cuda.metadata.project_tool import CHECK_LICENSE
-from pants_cuda.metadata.rules import ProjectFiles, read_project
+from pants_cuda.metadata.rules import read_project
 from pants_cuda.model.binary import Binary, folder_of
 from pants_cuda.model.nodes import PREBUILT
 from pants_cuda.model.variant import Variant
 from pants_cuda.plan.tags import Tags
 from pants_cuda.sandbox.layout import WORK
 from pants_cuda.targets import wheel_fields
-from pants_cuda.wheel.completeness import check_named_files_ship, check_nothing_is_hidden
 from pants_cuda.wheel.components import components_of
-from pants_cuda.wheel.device_files import device_files
 from pants_cuda.wheel.job import NvidiaWheel, PlacedBinary, PlacedFile, WheelJob, WrittenWheel
 from pants_cuda.wheel.notices import compiled_in
 from pants_cuda.wheel.write_tool import WRITE_WHEEL
@@ -98,37 +97,6 @@ def _summary(written: WrittenWheel) -> str:
     if written.oldest_driver:
         facts.append(f"oldest driver {written.oldest_driver}")
     return "; ".join(facts)
-
-
-@dataclass(frozen=True)
-class ChecksRequest:
-    plans: WheelPlans
-    project: ProjectFiles
-    built: tuple[Binary, ...]
-
-
-@dataclass(frozen=True)
-class TargetsChecked:
-    pass
-
-
-@rule
-async def check_targets(request: ChecksRequest) -> TargetsChecked:
-    """Checks a wheel's targets for what is unused or hidden, and for their licences.
-
-    It is a rule of its own, so that a target with many wheels is warned about once.
-    """
-    address = request.plans.target.address
-    targets = await transitive_targets(TransitiveTargetsRequest([address]), **implicitly())
-    await report_unused(request.plans, targets.dependencies, request.project, request.built)
-    await check_nothing_is_hidden(request.plans.target, tuple(targets.dependencies))
-    for node in request.plans.graph.nodes:
-        if node.locked and node.locked.license:
-            description = f"Check the licence of {node.address}"
-            reply = await run_tool(CHECK_LICENSE, node.locked.license, description, Sandbox())
-            with blaming(node.address, "license"):
-                reply.check()
-    return TargetsChecked()
 
 
 @rule

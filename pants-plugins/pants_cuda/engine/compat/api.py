@@ -56,7 +56,10 @@ described_rule: Callable[..., Callable[[_F], _F]] = engine.rule
 
 @cache
 def _this_machine() -> ProcessExecutionEnvironment:
-    """Made at its first use, so that a change of its arguments stops only our own goals."""
+    """The environment of a process that runs here.
+
+    It is made at its first use, so that a change of its arguments stops only our own goals.
+    """
     settings = {
         "environment_name": None,
         "platform": Platform.create_for_localhost().value,

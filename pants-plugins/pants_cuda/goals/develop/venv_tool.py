@@ -62,7 +62,7 @@ class VenvJob:
 
 
 def prepare_venv(job: VenvJob) -> str:
-    """The version of the environment's Python, such as `3.12` or `3.13t`."""
+    """Makes the environment if it is missing, and gives its Python, such as `3.12` or `3.13t`."""
     venv = Path(job.venv)
     if not (venv / "pyvenv.cfg").is_file():
         if venv.is_file() or (venv.is_dir() and any(venv.iterdir())):
@@ -110,7 +110,10 @@ def dist_info_of(venv: Path, wheel: Path) -> Path | None:
 
 
 def _holds(venv: Path, wheel: Path, sha256: str) -> bool:
-    """pip records the hash of a wheel that it installs from a file. An editable one has none."""
+    """Whether the environment has this very wheel.
+
+    pip records the hash of a wheel that it installs from a file. An editable one has none.
+    """
     dist_info = dist_info_of(venv, wheel)
     records = dist_info.glob("direct_url.json") if dist_info else ()
     return any(sha256 in record.read_text() for record in records)
@@ -127,7 +130,7 @@ class InstallJob:
 
 
 def install_in_venv(job: InstallJob) -> bool:
-    """Whether the environment had this very wheel already."""
+    """Installs the wheel, and says whether the environment had it already."""
     from pants_cuda.fetch.fetcher import Fetcher
 
     venv, wheel, sha256 = Path(job.venv), Path(job.wheel), job.sha256

@@ -6,7 +6,7 @@ import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from pants_cuda.facts.archs import Archs, Code
+from pants_cuda.facts.archs import Archs, CubinTarget
 
 # From here on threads are scheduled independently. PTX for an older target turns that off, so the
 # same text would give other machine code.
@@ -37,7 +37,9 @@ class PtxAdvice:
 
     @property
     def after(self) -> Archs:
-        cubins = (Code(self.moved.get(c.virtual, c.virtual), c.real) for c in self.before.cubins)
+        cubins = (
+            CubinTarget(self.moved.get(c.virtual, c.virtual), c.real) for c in self.before.cubins
+        )
         return Archs(tuple(cubins), self.before.ptx)
 
     def seconds(self, virtuals: Iterable[str]) -> float:

@@ -30,7 +30,10 @@ def _source_of(file: str, site: str | None, roots: Sequence[str]) -> str | None:
 
 
 def _copy(old: CoverageData, new: CoverageData, names: dict[str, str]) -> None:
-    """`CoverageData.update` can rename files, but neither it nor `purge_files` can drop one."""
+    """Copies the measurements of the files in `names`, under their new names.
+
+    `CoverageData.update` can rename files, but neither it nor `purge_files` can drop one.
+    """
     read: Any = old.arcs if old.has_arcs() else old.lines
     add: Any = new.add_arcs if old.has_arcs() else new.add_lines
     add({})  # Files can be touched only once the kind of data is settled.
@@ -46,7 +49,10 @@ def _copy(old: CoverageData, new: CoverageData, names: dict[str, str]) -> None:
 
 
 def credit_sources(data_file: str, sandbox: str, site: str | None, roots: Sequence[str]) -> None:
-    """Also forgets the files that the plugin brought, which the report couldn't find."""
+    """Rewrites the coverage data to name the sources of the wheel's files.
+
+    It also forgets the files that the plugin brought, which the report couldn't find.
+    """
     old, new = CoverageData(data_file), CoverageData(f"{data_file}-credited")
     old.read()
     names = {}

@@ -36,7 +36,10 @@ class LaunchJob:
 
 
 def _kill_tree(pid: int) -> None:
-    """The sanitizer runs the program as a child. A group of their own would escape Ctrl-C."""
+    """Kills a process and its descendants.
+
+    The sanitizer runs the program as a child. A group of their own would escape Ctrl-C.
+    """
     with suppress(OSError):
         lists = [path.read_text() for path in Path(f"/proc/{pid}/task").glob("*/children")]
         for child in " ".join(lists).split():
@@ -62,7 +65,10 @@ def _run(job: LaunchJob, order: GpuOrder) -> tuple[int, str]:
 
 
 def launch(job: LaunchJob) -> NoReturn:
-    """It gives no answer: its output and its exit status are the test's own."""
+    """Runs a test's program.
+
+    It gives no answer: its output and its exit status are the test's own.
+    """
     order = job.order
     if order.shortfall:
         print(notice(order))

@@ -22,7 +22,10 @@ _PEX_CACHE = ".cache/pex_root"
 
 
 def pool_folder() -> Path:
-    """In a named cache. pytest gets only pex's, but Pants keeps them all side by side."""
+    """The folder of the GPUs' lock files.
+
+    It is in a named cache. pytest gets only pex's, but Pants keeps them all side by side.
+    """
     if os.path.exists(GATE):
         return Path(GATE, "gpus").absolute()
     return Path(_PEX_CACHE).resolve().parent / "cuda_gate" / "gpus"

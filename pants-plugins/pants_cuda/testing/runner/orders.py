@@ -17,7 +17,10 @@ _SKIPPED = "Skipped on this machine: "
 
 
 class GpuOrder(NamedTuple):
-    """It is an input of the test, and so in its cache key."""
+    """What a test needs of GPUs, or why it can't run.
+
+    It is an input of the test, and so in its cache key.
+    """
 
     address: str
     gpus: int = 0

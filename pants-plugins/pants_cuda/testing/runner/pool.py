@@ -32,7 +32,10 @@ def _status(pid: int) -> list[str]:
 
 
 def _prefix() -> str:
-    """Containers that share a cache folder have processes of the same numbers."""
+    """Tells this container's files from another's.
+
+    Containers that share a cache folder have processes of the same numbers.
+    """
     return f"pool-{os.stat('/proc/self/ns/pid').st_ino}-"
 
 
@@ -41,7 +44,7 @@ def _file_name(pid: int) -> str:
 
 
 def publish(folder: Path, pid: int, pool: Pool) -> None:
-    """For the descendants of `pid`."""
+    """Writes the pool where the descendants of `pid` find it."""
     folder.mkdir(parents=True, exist_ok=True)
     for old in folder.glob(f"{_prefix()}*"):
         if not os.path.exists(f"/proc/{old.name.split('-')[2]}"):
@@ -75,14 +78,14 @@ def _lock(path: Path, *, wait: bool) -> int | None:
     return descriptor
 
 
-def try_lease(folder: Path, uuids: Sequence[str], count: int, shares: int) -> dict[str, int]:
+def try_lease(folder: Path, uuids: Sequence[str], count: int, tests_per_gpu: int) -> dict[str, int]:
     """A held lock for each of `count` GPUs, idle ones first; or none, so that nothing deadlocks."""
     held: dict[str, int] = {}
-    for share in range(shares):
+    for slot in range(tests_per_gpu):
         for uuid in uuids:
             if uuid in held:
                 continue
-            descriptor = _lock(folder / f"{uuid}.{share}.lock", wait=False)
+            descriptor = _lock(folder / f"{uuid}.{slot}.lock", wait=False)
             if descriptor is not None:
                 held[uuid] = descriptor
                 if len(held) == count:
@@ -92,7 +95,7 @@ def try_lease(folder: Path, uuids: Sequence[str], count: int, shares: int) -> di
     return {}
 
 
-def lease(folder: Path, uuids: Sequence[str], count: int, shares: int) -> dict[str, int]:
+def lease(folder: Path, uuids: Sequence[str], count: int, tests_per_gpu: int) -> dict[str, int]:
     """Waits for GPUs. They are free again once the process ends, whatever it has become by exec."""
     if len(uuids) < count:
         raise CudaError(
@@ -104,7 +107,7 @@ def lease(folder: Path, uuids: Sequence[str], count: int, shares: int) -> dict[s
     turn = _lock(folder / f"turn-{name}.lock", wait=True)
     assert turn is not None
     try:
-        while not (held := try_lease(folder, uuids, count, shares)):
+        while not (held := try_lease(folder, uuids, count, tests_per_gpu)):
             time.sleep(0.05)
     finally:
         os.close(turn)
