@@ -223,6 +223,9 @@ def test_a_pinned_package_and_a_wheel_that_requires_it_share_a_pex(project, tmp_
     run = project.run("package", "src/ours:app")
     assert printed_by_pex(project.root / "dist/src.ours/app.pex", tmp_path) == "8"
     assert "cp311" not in " ".join(run.processes)
+    pyproject = project.root / "src/ours/pyproject.toml"
+    project.write({pyproject: pyproject.read_text().replace(">=1", ">=2")})
+    assert "the one that is built here is 1.5" in project.refused("package", "src/ours:app").stderr
 
 
 def test_requirements_come_from_the_lock_file_and_choose_the_pytorch_release(project, tmp_path):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Awaitable, Callable, Collection, Iterable, Sequence
+from collections.abc import Awaitable, Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -103,14 +103,27 @@ async def _choose_wheels(
     return [WheelPexRequest(wheel, platform) for wheel in chosen]
 
 
-def _from_elsewhere(wheel: WheelPex, built_here: Collection[str]) -> list[Any]:
-    """The wheel's requirements that the repository doesn't build itself, without its extras'."""
-    return [
-        requirement
-        for requirement in required_by(wheel.metadata)
-        if canonicalize_name(requirement.name) not in built_here
-        and not re.search(r"\bextra ==", str(requirement.marker))
-    ]
+def _from_elsewhere(
+    wheel: WheelPex, versions: Mapping[str, str], distributions: Collection[str]
+) -> Iterator[Any]:
+    """The wheel's requirements that the repository doesn't build itself, without its extras'.
+
+    `versions` are those of our wheels, which pex would compare only when the PEX starts.
+    """
+    for requirement in required_by(wheel.metadata):
+        project = canonicalize_name(requirement.name)
+        if project in distributions or re.search(r"\bextra ==", str(requirement.marker)):
+            continue
+        if project not in versions:
+            yield requirement
+        elif not (
+            requirement.marker
+            or requirement.specifier.contains(versions[project], prereleases=True)
+        ):
+            raise CudaError(
+                f"{wheel.file} requires {requirement}, and the one that is built here is"
+                f" {versions[project]}. Change one of them."
+            )
 
 
 async def _build_and_check(
@@ -155,10 +168,11 @@ async def add_wheels(wanted: AddWheelsRequest) -> PexWithWheels:
     wheels = await concurrently(wheel_as_pex(each, **implicitly()) for each in asked)
 
     files = {wheel.file for wheel in wheels}
-    built_here = {*map(project_of, files), *local.distributions}
     needs: dict[Any, list[Any]] = {}
     for each, wheel in zip(asked, wheels):
-        needs.setdefault(each.platform.destination, []).extend(_from_elsewhere(wheel, built_here))
+        with blaming(owner, "dependencies"):
+            required = _from_elsewhere(wheel, versions_in(files), local.distributions)
+            needs.setdefault(each.platform.destination, []).extend(required)
     lines = for_each(needs) if request.include_requirements else []
 
     # One wheel may serve several platforms.
