@@ -102,6 +102,7 @@ setuptools.setup(py_modules=[], ext_modules=[module])
     def run(*arguments):
         done = subprocess.run([command, *arguments], cwd=folder, env=env, capture_output=True)
         assert done.returncode == 0, done.stderr.decode()
+        return done.stdout.decode()
 
     def state():
         return {path: path.lstat().st_mtime_ns for path in (folder, *folder.rglob("*"))}
@@ -114,7 +115,15 @@ setuptools.setup(py_modules=[], ext_modules=[module])
     assert (
         printed_by(environment_with(wheel, tmp_path / "user"), "import m; print(m.value)") == "42"
     )
+    lost = subprocess.run([command, "pants", "list"], cwd=folder, env=env, capture_output=True)
+    assert lost.returncode and b"there is no pants.toml in this folder" in lost.stderr
     run("init", *flags)
     assert plugin.name in (folder / "pants.toml").read_text()
     run("pants", "--no-pantsd", "package", "::")
     assert (folder / "dist" / wheel.name).read_bytes() == wheel.read_bytes()
+    # The repository's own Pythons stay, before the one that comes with Pants.
+    env.pop("PANTS_PYTHON_BOOTSTRAP_SEARCH_PATH", None)
+    with (folder / "pants.toml").open("a") as config:
+        config.write('[python-bootstrap]\nsearch_path = ["/mine"]\n')
+    shown = run("pants", "--no-pantsd", "help-advanced", "python-bootstrap")
+    assert re.search(r'current value: \[\s*"/mine",\s*"[^"]*/python3.12/bin"', shown), shown

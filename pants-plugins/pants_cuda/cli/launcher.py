@@ -26,6 +26,7 @@ PANTS_VERSION = "2.17.1"
 _PACKAGE = Path(__file__).resolve().parents[1]
 _PINNED_BY = ("installer.txt", "pants.txt", "pex.txt", "pythons.json")
 _INDEXES = "PANTS_PYTHON_REPOS_INDEXES"
+_PYTHONS = "PANTS_PYTHON_BOOTSTRAP_SEARCH_PATH"
 _ASK_PIP = """\
 import json
 from pip._internal.commands import create_command
@@ -128,5 +129,13 @@ class OwnPants:
         return pants.returncode
 
     def become_pants(self, arguments: Sequence[str]) -> NoReturn:
+        """Runs Pants in the user's repository, which has our Python beside its own."""
+        here = Path.cwd()
+        if not any((folder / "pants.toml").exists() for folder in (here, *here.parents)):
+            raise CudaError(
+                "there is no pants.toml in this folder or above it. Run Pants in a repository that"
+                " has one, or write one with `pants-cuda init`."
+            )
         env = {**self._environment(), "_PANTS_SERVER_EXE": str(self._home / "pants/bin/pants")}
+        env[_PYTHONS] = os.environ.get(_PYTHONS) or f"+{env[_PYTHONS]}"
         os.execve(self._home / "client", ["pants", *arguments], env)
