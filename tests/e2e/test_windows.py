@@ -197,8 +197,8 @@ def test_every_shipped_toolkit_for_windows_builds_and_loads(project, tmp_path):
         dlls = [ctypes.CDLL(f"{{kits.__path__[0]}}/kits_cuda{{tag}}.dll") for tag in {tags}]
         print({{dll.version(): dll.launch() for dll in dlls}})
     """
-    errors = {"12": INSUFFICIENT_DRIVER, "13": NOT_SUPPORTED}
-    expected = {int(tag[:2]) * 1000 + int(tag[2:]) * 10: errors[tag[:2]] for tag in tags}
+    expected = {int(tag[:2]) * 1000 + int(tag[2:]) * 10: INSUFFICIENT_DRIVER for tag in tags}
+    expected.update({13000: NOT_SUPPORTED, 13010: NOT_SUPPORTED})
     assert ast.literal_eval(wine.python(site, code)) == expected
 
 

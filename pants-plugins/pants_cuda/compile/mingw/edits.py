@@ -25,7 +25,6 @@ _REQUIRED = {
     "crt/math_functions.hpp": (MSVC_ONLY,),
     "cuda_bf16.hpp": (WIDE_POINTERS,),
     "cuda_fp16.hpp": (WIDE_POINTERS,),
-    "sm_20_intrinsics.hpp": (WIDE_POINTERS,),
     "sm_32_intrinsics.hpp": (WIDE_POINTERS,),
 }
 
