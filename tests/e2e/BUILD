@@ -21,6 +21,7 @@ python_tests(
             "test_wheels.py",
             "test_windows.py",
         ): {"batch_compatibility_tag": "platforms"},
+        ("test_dependents.py", "test_develop.py"): {"batch_compatibility_tag": "uses"},
         # These need a Pants with settings of its own.
         (
             "test_gpu_tests.py",

@@ -17,7 +17,7 @@ from support.project import TOOLCHAINS
 WINDOWS = {"platforms": ["win_amd64"]}
 HOST_ONLY = {**WINDOWS, "toolchains": None, "archs": None}
 STRICT = {"nvcc_flags": ["-Werror", "all-warnings"]}
-# With no driver, the Windows runtime of CUDA 13 gives this, and that of CUDA 12 the other.
+# With no driver, the Windows runtimes of CUDA 13.0 and 13.1 give the first, and others the second.
 NOT_SUPPORTED, INSUFFICIENT_DRIVER = 801, 35
 LAYOUTS = "layouts/layouts_cuda131.dll"
 
