@@ -298,6 +298,7 @@ def test_a_docker_image_has_the_wheels_in_its_context(project, tmp_path):
     if VERSION == "2.17.1":
         # Its parser of Dockerfiles is locked for Pythons before 3.12.
         options += [f"--python-bootstrap-search-path=+['{installation_folder()}/python3.9/bin']"]
+        options += ["--dockerfile-parser-interpreter-constraints=['CPython==3.9.*']"]
     project.run(*options, f"--docker-executable-search-paths=['{tmp_path}']", "package", "images:")
     assert sorted(context.read_text().splitlines()) == [
         "*.whl app.pex",

@@ -12,10 +12,15 @@ import pytest
 from support.cache_server import REPOSITORY, cache_server
 
 BUILD_SUPPORT = REPOSITORY / "build-support"
-install_once = runpy.run_path(str(BUILD_SUPPORT / "installs.py"))["install_once"]
 
 
-def test_callers_that_start_together_install_once(tmp_path):
+@pytest.fixture
+def install_once(monkeypatch):
+    monkeypatch.syspath_prepend(BUILD_SUPPORT)
+    return runpy.run_path(str(BUILD_SUPPORT / "installs.py"))["install_once"]
+
+
+def test_callers_that_start_together_install_once(install_once, tmp_path):
     fills = []
 
     def fill(folder):
@@ -31,7 +36,7 @@ def test_callers_that_start_together_install_once(tmp_path):
     assert len(fills) == 1
 
 
-def test_an_interrupted_or_outdated_installation_is_replaced(tmp_path):
+def test_an_interrupted_or_outdated_installation_is_replaced(install_once, tmp_path):
     def interrupted(folder):
         (folder / "half").mkdir()
         raise KeyboardInterrupt
@@ -44,7 +49,7 @@ def test_an_interrupted_or_outdated_installation_is_replaced(tmp_path):
     assert [path.name for path in tmp_path.glob("[!.]*")] == ["two"]
 
 
-def test_a_folder_of_other_files_is_left_alone(tmp_path):
+def test_a_folder_of_other_files_is_left_alone(install_once, tmp_path):
     (tmp_path / "notes.txt").touch()
     with pytest.raises(SystemExit, match="holds other files"):
         install_once(tmp_path, "v1", lambda folder: None)
