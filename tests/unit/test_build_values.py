@@ -68,13 +68,13 @@ def test_sizes(text, size):
 def test_an_unsupported_pants_is_told_which_ones_work(release):
     for supported in ((2, 17, 1), (2, 25, 0), (2, 33, 4)):
         check_release(supported)
-    with pytest.raises(CudaError, match=r"2\.17\.1 and on 2\.25 to 2\.33, not on"):
+    with pytest.raises(CudaError, match=r"2\.17\.1 and on 2\.25 to 2\.34, not on"):
         check_release(release)
 
 
-@pytest.mark.parametrize("release", [(2, 34, 0), (3, 0, 0)])
+@pytest.mark.parametrize("release", [(2, 35, 0), (3, 0, 0)])
 def test_a_newer_pants_gets_a_warning(release, caplog):
-    check_release((2, 33, 4))
+    check_release((2, 34, 4))
     assert not caplog.records
     check_release(release)
     assert "If it fails, upgrade pants-cuda" in caplog.text
