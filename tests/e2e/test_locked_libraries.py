@@ -57,19 +57,19 @@ def test_condas_libraries_ship_under_private_names_with_their_licences(project, 
 def test_an_external_library_is_needed_and_not_shipped(project, by_cmake):
     lists = """
         cmake_minimum_required(VERSION 3.24)
-        project(outer C)
+        project(zuser C)
         find_package(ZLIB REQUIRED)
         add_library(k SHARED sum.c)
         target_link_libraries(k ZLIB::ZLIB)
-        install(TARGETS k DESTINATION outer)
+        install(TARGETS k DESTINATION zuser)
     """
     target = 'cuda_cmake_project(name="k"' if by_cmake else "cuda_shared_library(KS"
     build = f'{target}, sources=["*.c", "*.txt"], dependencies=["third:zlib"])'
     files = {"sum.c": SOURCES["sum.c"], "CMakeLists.txt": lists}
-    project.write(one_library("outer", files, build, 'external_libraries=["libz.so.1"]'))
-    wheel = project.package("src/outer:wheel").wheel
-    assert "libz.so.1" in library_in(wheel, "outer/libk.so").needed
-    assert not [name for name in members(wheel) if name.startswith("outer/libz")]
+    project.write(one_library("zuser", files, build, 'external_libraries=["libz.so.1"]'))
+    wheel = project.package("src/zuser:wheel").wheel
+    assert "libz.so.1" in library_in(wheel, "zuser/libk.so").needed
+    assert not [name for name in members(wheel) if name.startswith("zuser/libz")]
 
 
 def test_the_build_is_the_one_that_conda_prefers_or_the_one_that_is_named(project):
