@@ -1,9 +1,6 @@
-"""Reads which packages a PEX has, and what a wheel requires."""
+"""Reads which packages a PEX has."""
 
 from __future__ import annotations
-
-from email.parser import HeaderParser
-from typing import Any
 
 from pants.backend.python.util_rules.pex import Pex
 from pants.engine.fs import DigestSubset, PathGlobs
@@ -11,7 +8,7 @@ from pants.engine.process import ProcessCacheScope
 
 from pants_cuda.dependents.contents_tool import LIST_PEX
 from pants_cuda.engine.checkout.globs import escape_glob
-from pants_cuda.engine.compat.api import digest_subset_to_digest, parse_requirement
+from pants_cuda.engine.compat.api import digest_subset_to_digest
 from pants_cuda.engine.local_rules import run_here
 
 
@@ -27,9 +24,3 @@ async def wheels_in(pex: Pex) -> tuple[str, ...]:
         scope=ProcessCacheScope.SUCCESSFUL,
     )
     return tuple(reply.answer)
-
-
-def required_by(metadata: str) -> list[Any]:
-    """All of a wheel's requirements, with their markers. Those of extras are among them."""
-    lines = HeaderParser().parsestr(metadata).get_all("Requires-Dist", [])
-    return list(map(parse_requirement, lines))

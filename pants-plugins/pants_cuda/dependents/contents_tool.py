@@ -7,22 +7,19 @@ import zipfile
 from dataclasses import dataclass
 from pathlib import Path
 
+from pants_cuda.facts.dist_info import requirement_lines
 from pants_cuda.sandbox.tool import Tool
 
 
 @dataclass(frozen=True)
 class WheelListing:
     files: tuple[str, ...]
-    metadata: str
+    requirements: tuple[str, ...]  # With their markers. Those of extras are among them.
 
 
 def list_wheel(wheel: str) -> WheelListing:
-    from installer.sources import WheelFile
-
     with zipfile.ZipFile(wheel) as archive:
-        return WheelListing(
-            tuple(archive.namelist()), WheelFile(archive).read_dist_info("METADATA")
-        )
+        return WheelListing(tuple(archive.namelist()), tuple(requirement_lines(archive)))
 
 
 def list_pex(pex: str) -> tuple[str, ...]:
@@ -31,5 +28,5 @@ def list_pex(pex: str) -> tuple[str, ...]:
     return tuple(json.loads((root / "PEX-INFO").read_bytes())["distributions"])
 
 
-LIST_WHEEL = Tool(list_wheel, libraries=True)
+LIST_WHEEL = Tool(list_wheel)
 LIST_PEX = Tool(list_pex)

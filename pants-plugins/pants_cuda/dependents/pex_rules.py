@@ -15,7 +15,7 @@ from pants.engine.fs import MergeDigests
 from pants.engine.process import ProcessExecutionFailure
 
 from pants_cuda.dependents import variants
-from pants_cuda.dependents.contents import required_by, wheels_in
+from pants_cuda.dependents.contents import wheels_in
 from pants_cuda.dependents.destinations import for_each
 from pants_cuda.dependents.failures import pex_failure
 from pants_cuda.dependents.pex_sources import sources_beside
@@ -34,6 +34,7 @@ from pants_cuda.engine.compat.api import (
     implicitly,
     isolated_rule,
     merge_digests,
+    parse_requirement,
 )
 from pants_cuda.errors import CudaError, blaming
 from pants_cuda.matrix.plans import WheelPlans
@@ -110,7 +111,7 @@ def _from_elsewhere(
 
     `versions` are those of our wheels, which pex would compare only when the PEX starts.
     """
-    for requirement in required_by(wheel.metadata):
+    for requirement in map(parse_requirement, wheel.requirements):
         project = canonicalize_name(requirement.name)
         if project in distributions or re.search(r"\bextra ==", str(requirement.marker)):
             continue

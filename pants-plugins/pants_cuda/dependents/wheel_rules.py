@@ -93,7 +93,7 @@ class WheelPex:
     pex: Pex  # It has the wheel and none of its requirements.
     file: str
     members: tuple[str, ...]
-    metadata: str
+    requirements: tuple[str, ...]
 
 
 @rule
@@ -124,7 +124,7 @@ async def wheel_as_pex(request: WheelPexRequest) -> WheelPex:
             " a platform of manylinux_2_28 or later.",
             failure,
         ) from None
-    return WheelPex(pex, file, tuple(listed.answer.files), listed.answer.metadata)
+    return WheelPex(pex, file, tuple(listed.answer.files), tuple(listed.answer.requirements))
 
 
 def rules() -> Any:
